@@ -1,0 +1,85 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/vec.h"
+
+enum {
+	CHUNK = 64 * 1024
+};
+
+struct error *file_read_fd(int fd, size_t limit, struct bytes *ret)
+{
+	AUTO_VEC VEC(char) text = { 0 };
+	for (;;) {
+		TRY(vec_reserve(&text, text.count + CHUNK + 1));
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, text.items + text.count, CHUNK));
+		if (got < 0)
+			return error_os(errno, "read failed");
+		if (got == 0)
+			break;
+		text.count += (size_t)got;
+		if (text.count > limit)
+			return error_os(EFBIG, "more than %zu bytes", limit);
+	}
+	text.items[text.count] = '\0';
+	*ret = (struct bytes){ .size = text.count, .data = TAKE(text.items) };
+	return NULL;
+}
+
+struct error *file_read(const char *path, size_t limit, struct bytes *ret)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os(errno, "cannot open %s", path);
+	struct error *error = file_read_fd(fd, limit, ret);
+	return error ? error_wrap(error, "%s", path) : NULL;
+}
+
+struct error *file_write_fd(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t wrote =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+		if (wrote < 0)
+			return error_os(errno, "write failed");
+		done += (size_t)wrote;
+	}
+	return NULL;
+}
+
+struct error *file_copy(const char *from, const char *to)
+{
+	AUTO_CLOSE int source = open(from, O_RDONLY | O_CLOEXEC);
+	if (source < 0)
+		return error_os(errno, "cannot open %s", from);
+	AUTO_CLOSE int copy = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (copy < 0)
+		return error_os(errno, "cannot create %s", to);
+	char chunk[CHUNK];
+	ssize_t got;
+	while ((got = TEMP_FAILURE_RETRY(read(source, chunk, sizeof(chunk)))) > 0)
+		TRY(file_write_fd(copy, chunk, (size_t)got));
+	return got < 0 ? error_os(errno, "cannot read %s", from) : NULL;
+}
+
+struct error *file_make_parents(const char *path, void (*made)(const char *folder))
+{
+	AUTO_FREE char *folder = strdup(path);
+	TRY_ALLOC(folder);
+	for (char *slash = strchr(folder, '/'); slash; slash = strchr(slash + 1, '/')) {
+		if (slash == folder)
+			continue;
+		*slash = '\0';
+		if (mkdir(folder, 0777) == 0) {
+			if (made)
+				made(folder);
+		} else if (errno != EEXIST) {
+			return error_os(errno, "cannot make the folder %s", folder);
+		}
+		*slash = '/';
+	}
+	return NULL;
+}

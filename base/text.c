@@ -1,0 +1,131 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+struct short_text text_count(uint64_t count)
+{
+	char digits[24];
+	int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+	struct short_text result = { 0 };
+	char *out = result.text;
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits[i];
+	}
+	return result;
+}
+
+struct short_text text_duration(double ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
+	for (; ns >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
+		ns /= 1000;
+	int decimals = 0;
+	if (unit && ns < 99.95)
+		decimals = ns < 9.995 ? 2 : 1;
+	struct short_text result;
+	snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, ns, units[unit]);
+	return result;
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if there is none. */
+static size_t decode_utf8(const char *at, size_t left, uint32_t *code_ret)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	uint8_t lead = (uint8_t)at[0];
+	*code_ret = lead;
+	if (lead < 0x80)
+		return 1;
+	if (lead < 0xc0 || lead >= 0xf8)
+		return 0;
+	size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
+	if (length > left)
+		return 0;
+	uint32_t code = lead & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	*code_ret = code;
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+char *text_valid_utf8(const char *text, size_t size)
+{
+	char *copy = malloc(size * 3 + 1);
+	if (!copy)
+		return NULL;
+	char *out = copy;
+	for (size_t at = 0; at < size;) {
+		uint32_t code;
+		size_t length = decode_utf8(text + at, size - at, &code);
+		if (length && code)
+			out = mempcpy(out, text + at, length);
+		else
+			out = stpcpy(out, "\xef\xbf\xbd");
+		at += MAX(length, 1);
+	}
+	*out = '\0';
+	return copy;
+}
+
+void text_print(FILE *stream, const char *text, size_t width)
+{
+	size_t size = strlen(text);
+	bool cut = width > 3 && size > width;
+	size_t printed = 0;
+	for (size_t at = 0; at < size; printed++) {
+		if (cut && printed == width - 3) {
+			fputs("...", stream);
+			return;
+		}
+		uint32_t code;
+		size_t length = decode_utf8(text + at, size - at, &code);
+		if (!length || code < 0x20 || (code >= 0x7f && code < 0xa0))
+			fputc('?', stream);
+		else
+			fwrite(text + at, 1, length, stream);
+		at += MAX(length, 1);
+	}
+}
+
+size_t text_terminal_width(FILE *stream)
+{
+	struct winsize size;
+	if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
+		return 0;
+	return size.ws_col ? size.ws_col : 80;
+}
+
+bool text_parse_uint(const char *text, uint64_t *ret)
+{
+	char *end;
+	errno = 0;
+	*ret = strtoull(text, &end, 10);
+	return isdigit((unsigned char)text[0]) && !*end && !errno;
+}
+
+bool text_parse_duration(const char *text, uint64_t *ns_ret)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = { { "", 1e9 }, { "ms", 1e6 }, { "s", 1e9 }, { "m", 60e9 }, { "h", 3600e9 } };
+	char *unit;
+	double number = strtod(text, &unit);
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		double ns = number * units[i].ns;
+		if (strcmp(unit, units[i].name) == 0 && ns >= 1 && ns < 1e18) {
+			*ns_ret = (uint64_t)ns;
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,31 @@
+/* Text for people: numbers with units, and names that may hold any bytes. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/util.h"
+
+/* Returned by value, so that several can stand in one printf. */
+struct short_text {
+	char text[32];
+};
+
+/* 1,234,567 */
+struct short_text text_count(uint64_t count);
+/* Three significant digits and a unit, from ns to s. */
+struct short_text text_duration(double ns);
+
+/* A copy, for the caller to free, with U+FFFD for each byte that is not UTF-8; or NULL. */
+char *text_valid_utf8(const char *text, size_t size);
+/*
+ * Prints '?' for control characters and bad UTF-8, so that a name cannot drive the terminal. Past
+ * `width` characters, unless that is 0, the text ends in "...".
+ */
+void text_print(FILE *stream, const char *text, size_t width);
+/* The columns of the terminal behind `stream`, or 0 if it is none. */
+size_t text_terminal_width(FILE *stream);
+
+/* These accept the whole text or nothing. */
+bool text_parse_uint(const char *text, uint64_t *ret);
+/* A positive number with ms, s, m or h; a bare one is seconds. */
+bool text_parse_duration(const char *text, uint64_t *ns_ret);

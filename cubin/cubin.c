@@ -1,0 +1,109 @@
+#include "cubin/cubin.h"
+
+#include <gelf.h>
+
+enum {
+	MACHINE_CUDA = 190,
+	SYMBOL_IS_KERNEL = 0x10
+};
+
+static struct error *read_functions(struct cubin *cubin, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf_Data *symbols = elf_getdata(section, NULL);
+	GElf_Sym symbol;
+	for (int i = 1; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+		const char *name = elf_strptr(cubin->elf, header->sh_link, symbol.st_name);
+		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
+		    !name)
+			continue;
+		TRY(vec_add(&cubin->functions,
+			    (struct cubin_function){ name, (uint32_t)i, symbol.st_shndx,
+						     symbol.st_value, symbol.st_size,
+						     symbol.st_other & SYMBOL_IS_KERNEL }));
+	}
+	return NULL;
+}
+
+struct error *cubin_init(struct cubin *cubin, struct bytes *image)
+{
+	*cubin = (struct cubin){ .image = *image };
+	*image = (struct bytes){ 0 };
+	elf_version(EV_CURRENT);
+	cubin->elf = elf_memory(cubin->image.data, cubin->image.size);
+	GElf_Ehdr file;
+	if (!cubin->elf || !gelf_getehdr(cubin->elf, &file) || file.e_machine != MACHINE_CUDA ||
+	    file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_ident[EI_DATA] != ELFDATA2LSB)
+		return error_new("not a cubin");
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(cubin->elf, section));) {
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
+			return read_functions(cubin, section, &header);
+	}
+	return error_new("the cubin has no symbol table");
+}
+
+void cubin_deinit(struct cubin *cubin)
+{
+	vec_free(&cubin->functions);
+	elf_end(TAKE(cubin->elf));
+	bytes_deinit(&cubin->image);
+}
+
+const char *cubin_callee_symbol(const char *symbol)
+{
+	const char *separator = symbol[0] == '$' ? strchr(symbol + 1, '$') : NULL;
+	return separator ? separator + 1 : symbol;
+}
+
+bool cubin_is_compiler_routine(const char *symbol)
+{
+	return starts_with(symbol, "$__internal") ||
+	       starts_with(cubin_callee_symbol(symbol), "__cuda_sm");
+}
+
+const struct cubin_function *cubin_find(const struct cubin *cubin, const char *symbol,
+					uint32_t symbol_index)
+{
+	const struct cubin_function *embedded = NULL;
+	vec_each(function, &cubin->functions) {
+		if (strcmp(function->symbol, symbol) == 0)
+			return function;
+		if (function->symbol_index == symbol_index &&
+		    strcmp(cubin_callee_symbol(function->symbol), symbol) == 0)
+			embedded = function;
+	}
+	return embedded;
+}
+
+const struct cubin_function *cubin_owner(const struct cubin *cubin,
+					 const struct cubin_function *function)
+{
+	if (function->symbol[0] != '$')
+		return function;
+	vec_each(owner, &cubin->functions) {
+		if (owner->section == function->section && owner->symbol[0] != '$')
+			return owner;
+	}
+	return function;
+}
+
+const struct cubin_function *cubin_function_at(const struct cubin *cubin,
+					       const struct cubin_function *owner, uint64_t offset)
+{
+	const struct cubin_function *smallest = owner;
+	vec_each(function, &cubin->functions) {
+		if (function->section == owner->section && offset >= function->offset &&
+		    offset - function->offset < function->size && function->size < smallest->size)
+			smallest = function;
+	}
+	return smallest;
+}
+
+const uint8_t *cubin_instruction(const struct cubin *cubin, uint32_t section, uint64_t offset)
+{
+	Elf_Data *code = elf_getdata(elf_getscn(cubin->elf, section), NULL);
+	if (!code || !code->d_buf || offset >= code->d_size ||
+	    code->d_size - offset < SASS_INSTRUCTION_SIZE)
+		return NULL;
+	return (const uint8_t *)code->d_buf + offset;
+}

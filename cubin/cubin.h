@@ -1,0 +1,49 @@
+/* A cubin's functions and code. Every section starts at address 0, so an offset needs its section.
+ */
+#pragma once
+
+#include <libelf.h>
+#include <stdbool.h>
+
+#include "base/file.h"
+#include "base/vec.h"
+
+#define SASS_INSTRUCTION_SIZE 16
+
+struct cubin_function {
+	const char *symbol; /* mangled; "$kernel$callee" for a callee copied into a kernel */
+	uint32_t symbol_index;
+	uint32_t section;
+	uint64_t offset, size; /* within the section */
+	bool is_kernel;
+};
+
+struct cubin {
+	struct bytes image;
+	Elf *elf;
+	VEC(struct cubin_function) functions;
+};
+
+/* Takes `image` over, whether or not it succeeds. Call cubin_deinit in both cases. */
+struct error *cubin_init(struct cubin *cubin, struct bytes *image);
+void cubin_deinit(struct cubin *cubin);
+
+/*
+ * The function that CUPTI calls `symbol`, or NULL. `symbol_index` settles only which copy of an
+ * embedded callee is meant.
+ */
+const struct cubin_function *cubin_find(const struct cubin *cubin, const char *symbol,
+					uint32_t symbol_index);
+/* The function that owns the section of `function`: itself, unless it is an embedded callee. */
+const struct cubin_function *cubin_owner(const struct cubin *cubin,
+					 const struct cubin_function *function);
+/* The smallest function around `offset` in the section of `owner`; `owner` if there is none. */
+const struct cubin_function *cubin_function_at(const struct cubin *cubin,
+					       const struct cubin_function *owner, uint64_t offset);
+/* The bytes of one instruction, or NULL. */
+const uint8_t *cubin_instruction(const struct cubin *cubin, uint32_t section, uint64_t offset);
+
+/* "callee" for "$kernel$callee"; any other symbol as it is. */
+const char *cubin_callee_symbol(const char *symbol);
+/* Whether the compiler supplied the function, which then has no source line of its own. */
+bool cubin_is_compiler_routine(const char *symbol);

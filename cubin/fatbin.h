@@ -1,0 +1,32 @@
+/* Fatbins: the containers in which host binaries carry cubins. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/file.h"
+#include "base/vec.h"
+
+/* No cubin is known to come near this; a header that claims more is refused. */
+#define CUBIN_MAX_SIZE ((size_t)512 << 20)
+
+enum fatbin_compression {
+	FATBIN_PLAIN,
+	FATBIN_LZ4,
+	FATBIN_ZSTD
+};
+
+struct fatbin_entry {
+	const void *payload; /* points into the bytes that were scanned */
+	size_t payload_size;
+	size_t cubin_size;
+	enum fatbin_compression compression;
+	unsigned architecture; /* 90 for sm_90 */
+};
+
+typedef VEC(struct fatbin_entry) fatbin_entries;
+
+/* Appends the cubins of every well-formed container in `data`; other bytes are passed over. */
+struct error *fatbin_scan(const void *data, size_t size, fatbin_entries *entries);
+struct error *fatbin_extract(const struct fatbin_entry *entry, struct bytes *ret);
+/* Whether a GPU of `architecture` can run the entry. */
+bool fatbin_runs_on(const struct fatbin_entry *entry, unsigned architecture);

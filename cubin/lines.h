@@ -1,0 +1,36 @@
+/* From a GPU instruction to its source line and the calls through which it was inlined. */
+#pragma once
+
+#include "base/table.h"
+#include "cubin/cubin.h"
+
+#define CUBIN_MAX_FRAMES 128
+
+struct cubin_frame {
+	const char *symbol; /* mangled; NULL for an inlined function whose name cannot be trusted */
+	const char *file;   /* NULL without line information */
+	uint32_t line;
+	/* The file as the compiler found it; 0 where it did not. */
+	uint64_t file_size;
+};
+
+struct cubin_lines {
+	const struct cubin *cubin;
+	VEC(struct line_row) rows;
+	VEC(struct line_start) starts;
+	struct table strings;
+};
+
+/*
+ * A cubin without a line table is no error. `cubin` must outlive `lines`. Call
+ * cubin_lines_deinit after a failure too; lookups then still give function names.
+ */
+struct error *cubin_lines_init(struct cubin_lines *lines, const struct cubin *cubin);
+void cubin_lines_deinit(struct cubin_lines *lines);
+
+/*
+ * The frames at `offset` in the section of `owner`, innermost first; returns their number, at least
+ * 1. The last is the function that holds the instruction: `owner` or a callee embedded in it.
+ */
+size_t cubin_lines_lookup(const struct cubin_lines *lines, const struct cubin_function *owner,
+			  uint64_t offset, struct cubin_frame frames_ret[CUBIN_MAX_FRAMES]);
