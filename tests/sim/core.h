@@ -1,0 +1,175 @@
+/*
+ * What the simulated libcuda shares with the simulated libcupti. The state lives in libcuda, which
+ * is there first and stays. One lock guards all that is not atomic; it is never held across a
+ * client's callback or a sleep.
+ */
+#pragma once
+
+#include <cupti.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/table.h"
+
+enum {
+	SIM_SMS = 16,
+	SIM_BLOCKS_PER_SM = 2,
+	SIM_STEP_NS = 100,
+	SIM_QUEUE_DEPTH = 1024,
+	SIM_CALLBACK_IDS = 1024,
+};
+
+#define SIM_MEMORY ((size_t)16 << 30)
+
+struct sim_options {
+	uint64_t cupti_version, no_module_profiled, no_helper_thread, enable_error, subscribe_error;
+	uint64_t zero_stall_reasons, free_memory_mb, overflow_once, hold_up_launches;
+	uint64_t fatal_error_ms, callee_names, seed;
+};
+
+/* The reasons that the model produces. */
+enum sim_stall {
+	STALL_BARRIER,
+	STALL_LONG_SCOREBOARD,
+	STALL_MATH_PIPE_THROTTLE,
+	STALL_NOT_SELECTED,
+	STALL_SELECTED,
+	STALL_SHORT_SCOREBOARD,
+	STALL_WAIT,
+	STALL_COUNT
+};
+
+struct sim_instruction {
+	const char *function; /* as samples name it */
+	uint32_t function_index;
+	uint32_t offset;
+	uint32_t weights[STALL_COUNT];
+};
+
+/* Never freed: queued work and samples outlive their module. */
+struct sim_kernel {
+	const char *name;
+	uint64_t cubin_crc;
+	uint32_t registers, shared_bytes;
+	bool takes_steps;
+	VEC(struct sim_instruction) instructions;
+	uint64_t total_weight;
+};
+
+struct sim_site {
+	const char *label, *kernel;
+	uint64_t launches, seen_launches, time_ns, traced_launches, sm_time_ns;
+};
+
+/* One execution of a kernel. Times are on the monotonic clock. */
+struct sim_run {
+	const struct sim_kernel *kernel;
+	struct sim_site *site;
+	uint32_t grid[3], block[3], shared_bytes;
+	uint32_t correlation, context_uid, stream_id, graph_id, graph_node;
+	uint64_t wave_ns, start, end;
+};
+
+struct CUctx_st {
+	_Atomic uint32_t uid; /* 0 while the context does not exist */
+	unsigned references;
+};
+
+enum sim_place {
+	IN_APPLICATION,
+	IN_INJECTION,
+	IN_BUFFER_CALLBACK,
+	IN_API_ENTER,
+	IN_API_EXIT,
+	IN_OTHER_CALLBACK,
+};
+
+struct sim_thread {
+	struct sim_thread *next;
+	CUcontext context;
+	const char *label;
+	enum sim_place place;
+	bool loaded_after_unload;
+	/* The call in progress, if it does more than wait or query. */
+	_Atomic(const char *) inside;
+	atomic_bool inside_announced; /* its ENTER was delivered */
+};
+
+/* How the device tells libcupti what happens. */
+struct sim_hooks {
+	/* With the lock. */
+	void (*ran)(const struct sim_run *run, uint64_t from, uint64_t to);
+	void (*range_ended)(void);
+	void (*context_destroyed)(void);
+	/* Without the lock. */
+	void (*trace)(const struct sim_run *run);
+};
+
+struct sim_state {
+	pthread_mutex_t lock;
+	struct sim_options options;
+	struct CUctx_st context;
+	struct sim_thread *threads;
+	const struct sim_hooks *hooks;
+	atomic_uint open_captures;
+	size_t allocated_bytes, sampler_bytes;
+
+	atomic_bool attached; /* CUPTI numbers driver calls */
+	atomic_bool failed;   /* CUPTI withdrew by itself, so the client cannot know the order */
+	_Atomic uint32_t last_correlation;
+	CUpti_CallbackFunc callback;
+	void *userdata;
+	atomic_bool enabled[CUPTI_CB_DOMAIN_SIZE][SIM_CALLBACK_IDS];
+	uint64_t driver_callbacks_since;
+
+	atomic_bool tracing, sampling_enabled, sampling_started, serialized;
+	atomic_bool unload_needs_drain;
+
+	uint64_t subscriptions, finalizations;
+	uint64_t tail_samples, discarded_samples, dropped_samples, non_user_samples;
+};
+
+extern struct sim_state sim;
+
+static inline pthread_mutex_t *sim_lock(void)
+{
+	pthread_mutex_lock(&sim.lock);
+	return &sim.lock;
+}
+
+static inline void sim_unlock(pthread_mutex_t **lock)
+{
+	pthread_mutex_unlock(*lock);
+}
+
+/* Holds the lock to the end of the scope. */
+#define LOCKED CLEANUP(sim_unlock) __attribute__((unused)) pthread_mutex_t *locked_ = sim_lock()
+
+/* A test double that limps on would hide the cause, so these abort. */
+__attribute__((noreturn)) PRINTF_LIKE(1, 2) void sim_die(const char *format, ...);
+void sim_must(struct error *error);
+void *sim_allocated(void *pointer);
+
+/* Without the lock. */
+struct sim_thread *sim_thread(void);
+void sim_start_thread(const char *name, void *(*function)(void *));
+void sim_sleep_until(uint64_t time);
+/* Waits for the work that is queued now. */
+void sim_synchronize(void);
+/* Calls the subscriber, if it has enabled this callback, and says whether it did. */
+bool sim_notify(CUpti_CallbackDomain domain, uint32_t id, const void *data, enum sim_place place);
+
+/* With or without the lock. */
+PRINTF_LIKE(1, 2) void sim_breach(const char *format, ...);
+uint64_t sim_cubin_crc(const void *cubin, size_t size);
+
+/* With the lock. */
+/* Runs the device up to the present, which it returns. */
+uint64_t sim_advance(void);
+/* The time that SMs spend on `run` between two instants of it, summed over the SMs. */
+uint64_t sim_sm_time(const struct sim_run *run, uint64_t from, uint64_t to);
+size_t sim_free_memory(void);
+void sim_note_delivered(const struct sim_instruction *instruction, const char *stall,
+			uint64_t samples, uint64_t not_issued);

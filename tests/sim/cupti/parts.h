@@ -1,0 +1,56 @@
+/* The parts of the simulated libcupti, as they see each other. */
+#pragma once
+
+#include <cupti_pcsampling.h>
+
+#include "tests/sim/core.h"
+
+enum {
+	STALL_REASON_COUNT = 40,
+	VERSION_WIDE_PC_RECORDS = 22, /* 12.4 */
+	VERSION_SAFE_FINALIZE = 24,   /* 12.6 */
+	VERSION_TRACE_AND_SAMPLE = 27,
+};
+
+/* With the lock. From here to cuptiFinalize, driver calls are numbered. */
+void attach(void);
+
+/* The rules on when a call may be made. Each reports a breach, and is called without the lock. */
+void rule_no_capture(const char *call);
+void rule_state_change(const char *call);
+void rule_get_data(const char *call, CUcontext context);
+/* These may be called with the lock. */
+void rule_tracing_or_sampling(void);
+CUptiResult wrong_order(const char *call, const char *reason);
+
+void activity_trace(const struct sim_run *run);
+/* Stops tracing, returns every buffer and forgets the callbacks. */
+void activity_reset(void);
+
+/* With the lock. Ends sampling and leaves the client's buffers alone. */
+void sampling_abandon(void);
+void sampling_range_ended(void);
+
+/* The way of samples from the SMs to the client. All of it needs the lock. */
+struct sampling_settings {
+	uint32_t period_log2, wake_ms;
+	size_t scratch_bytes, hardware_bytes;
+	bool start_stop_control;
+	uint64_t reasons; /* a bit for each stall index */
+	CUpti_PCSamplingData *buffer;
+};
+
+extern struct sampling_settings settings;
+
+void samples_start(uint64_t now);
+void samples_collect(const struct sim_run *run, uint64_t from, uint64_t to);
+/* Decodes all that was collected, and stages it in the configured buffer. */
+void samples_end_range(void);
+CUptiResult samples_deliver(CUpti_PCSamplingData *output);
+void samples_write_tail(void);
+void samples_clear(void);
+
+/* The index of a base reason; its _not_issued twin has the next. */
+uint32_t stall_index(enum sim_stall stall);
+const char *stall_short_name(uint32_t index);
+void stall_full_name(uint32_t index, char ret[CUPTI_STALL_REASON_STRING_SIZE]);

@@ -1,0 +1,83 @@
+/* The moments at which a call would hang, crash or spoil a capture on a real GPU. */
+#include <dlfcn.h>
+#include <execinfo.h>
+
+#include "tests/sim/cupti/parts.h"
+
+/* A client cannot see calls that began before its callbacks were on; it can only wait them out. */
+#define UNANNOUNCED_GRACE (50 * MILLISECOND)
+
+static bool under_exit(void)
+{
+	void *frames[128];
+	int count = backtrace(frames, ARRAY_SIZE(frames));
+	for (int i = 0; i < count; i++) {
+		Dl_info info;
+		/* exit() ends with a call, so the return address lies just past it. */
+		if (dladdr((char *)frames[i] - 1, &info) && info.dli_sname &&
+		    strcmp(info.dli_sname, "exit") == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool in_callback(void)
+{
+	enum sim_place place = sim_thread()->place;
+	return place == IN_API_ENTER || place == IN_API_EXIT || place == IN_OTHER_CALLBACK;
+}
+
+static void rule_alone(const char *call)
+{
+	const struct sim_thread *self = sim_thread();
+	LOCKED;
+	bool grace_over = clock_now() - sim.driver_callbacks_since > UNANNOUNCED_GRACE;
+	for (const struct sim_thread *thread = sim.threads; thread; thread = thread->next) {
+		const char *inside = thread->inside;
+		if (thread != self && inside && (thread->inside_announced || grace_over)) {
+			sim_breach("%s while another thread is inside %s", call, inside);
+			return;
+		}
+	}
+}
+
+void rule_no_capture(const char *call)
+{
+	if (sim.open_captures)
+		sim_breach("%s while a stream capture is open", call);
+}
+
+void rule_state_change(const char *call)
+{
+	if (sim.failed)
+		return;
+	rule_alone(call);
+	rule_no_capture(call);
+	if (!in_callback() && !under_exit())
+		sim_breach("%s outside a callback", call);
+}
+
+void rule_get_data(const char *call, CUcontext context)
+{
+	if (sim.failed)
+		return;
+	rule_alone(call);
+	if (!in_callback() && sim_thread()->context != context && !under_exit())
+		sim_breach("%s outside a callback without the context current", call);
+}
+
+void rule_tracing_or_sampling(void)
+{
+	if (sim.tracing && sim.sampling_enabled &&
+	    sim.options.cupti_version < VERSION_TRACE_AND_SAMPLE)
+		sim_breach("PC sampling together with kernel tracing before version %d",
+			   VERSION_TRACE_AND_SAMPLE);
+}
+
+CUptiResult wrong_order(const char *call, const char *reason)
+{
+	if (sim.failed)
+		return CUPTI_ERROR_NOT_INITIALIZED;
+	sim_breach("%s %s", call, reason);
+	return CUPTI_ERROR_INVALID_OPERATION;
+}

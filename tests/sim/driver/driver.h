@@ -1,0 +1,107 @@
+/* The parts of the simulated libcuda, as they see each other. */
+#pragma once
+
+#include "cubin/cubin.h"
+#include "tests/sim/core.h"
+
+/* Both versions are exported. */
+#undef cuDeviceGetUuid
+
+enum call_kind {
+	CALL_WAITS,
+	CALL_QUERIES,
+	CALL_ACTS
+};
+
+struct call {
+	CUpti_CallbackData data;
+	uint32_t id;
+	enum call_kind kind;
+	bool entered, seen; /* ENTER was delivered; EXIT too */
+	uint64_t subscription, correlation_data;
+	CUresult result;
+	const char *outer;
+	bool outer_announced;
+};
+
+void call_enter(struct call *call, uint32_t id, const char *name, enum call_kind kind,
+		const void *params, const char *symbol);
+CUresult call_leave(struct call *call, CUresult result);
+
+#define CALL_ENTER(call, name, kind, params, symbol)                                               \
+	call_enter(call, CUPTI_DRIVER_TRACE_CBID_##name, #name, kind, params, symbol)
+
+/* Evaluates `body` between the callbacks of the call `name`, whose arguments follow. */
+#define DRIVER_CALL(name, kind, body, ...)                                                         \
+	({                                                                                         \
+		name##_params params_ = { __VA_ARGS__ };                                           \
+		struct call call_;                                                                 \
+		call_enter(&call_, CUPTI_DRIVER_TRACE_CBID_##name, #name, kind, &params_, NULL);   \
+		call_leave(&call_, body);                                                          \
+	})
+
+/* A body that only gives a value back. */
+#define ANSWER(pointer, value)                                                                     \
+	((pointer) ? (*(pointer) = (value), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE)
+/* A body that needs a current context. */
+#define IN_CONTEXT(body) (context_check() ?: (body))
+
+void notify_resource(CUpti_CallbackIdResource id, void *descriptor);
+
+/* The process that called cuInit, or 0. */
+extern _Atomic pid_t initialized_pid;
+CUresult context_check(void);
+
+/* A parsed cubin. Never freed, and shared by all loads of the same bytes. */
+struct image {
+	struct cubin cubin;
+	VEC(struct sim_kernel) kernels;
+};
+
+/* With the lock. `data` is a cubin, a fatbin or nvcc's wrapper around one. */
+CUresult image_get(const void *data, const struct image **ret);
+void sass_weigh(const struct cubin *cubin, const struct cubin_function *function,
+		struct sim_kernel *kernel);
+
+struct CUmod_st {
+	const struct image *image;
+	_Atomic uint32_t id; /* 0 while not loaded */
+	bool is_library;     /* loads on first use, and again after a reset */
+};
+
+struct CUfunc_st {
+	_Atomic(const struct sim_kernel *) kernel; /* NULL once the module is gone */
+	CUmodule module;
+	uint32_t block[3]; /* these two serve cuLaunch and cuLaunchGrid */
+	int steps;
+};
+
+void module_ensure_loaded(CUmodule module);
+void module_notify(CUmodule module, CUpti_CallbackIdResource id);
+void modules_unload_all(void);
+void memory_free_all(void);
+
+struct CUgraph_st {
+	uint32_t id;
+	VEC(struct sim_run) nodes;
+};
+
+struct CUgraphExec_st {
+	struct CUgraph_st graph;
+};
+
+struct CUstream_st {
+	uint32_t id;
+	CUgraph capture;
+};
+
+CUstream stream_resolve(CUstream stream, bool per_thread);
+void graph_add_node(CUgraph graph, const struct sim_run *run);
+
+/* Sets the times and the site of `run`. Blocks while the queue is full. */
+void queue_submit(struct sim_run *run);
+uint64_t queue_end(void);
+uint64_t run_duration(const struct sim_run *run);
+
+/* With the lock. */
+struct sim_site *truth_site(const char *label, const struct sim_kernel *kernel);
