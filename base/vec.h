@@ -27,7 +27,7 @@ struct error *vec_grow(void *items, size_t *capacity, size_t needed, size_t item
 	})
 
 #define vec_each(item, vec)                                                                        \
-	for (__typeof__((vec)->items) item = (vec)->items;                                         \
+	for (__typeof__(*(vec)->items) *item = (vec)->items;                                       \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_sort(vec, comparator)                                                                  \

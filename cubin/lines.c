@@ -16,11 +16,6 @@ enum {
 	SEQUENCE_SHIFT = 32
 };
 
-struct line_row {
-	struct cubin_frame frame;
-	size_t caller; /* index of the calling row plus one, or 0 */
-};
-
 struct line_start {
 	uint64_t place;
 	size_t row; /* index plus one; 0 where a sequence ends */

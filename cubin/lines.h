@@ -14,6 +14,11 @@ struct cubin_frame {
 	uint64_t file_size;
 };
 
+struct line_row {
+	struct cubin_frame frame;
+	size_t caller; /* index of the calling row plus one, or 0 */
+};
+
 struct cubin_lines {
 	const struct cubin *cubin;
 	VEC(struct line_row) rows;

@@ -1,0 +1,82 @@
+#include "cubin/opcode.h"
+
+enum {
+	OPCODE_BITS = 12
+};
+
+/*
+ * What nvdisasm printed for each value of the low bits, over cubins of NVIDIA's libraries for sm_75
+ * to sm_120. No value had two meanings; newer targets spell RED as REDG.
+ */
+/* clang-format off */
+static const char *const names[1 << OPCODE_BITS] = {
+	[0x202] = "MOV", [0x207] = "SEL", [0x208] = "FSEL", [0x209] = "FMNMX",
+	[0x20b] = "FSETP", [0x20c] = "ISETP", [0x20f] = "VIMNMX3", [0x210] = "IADD3",
+	[0x211] = "LEA", [0x212] = "LOP3", [0x213] = "IABS", [0x217] = "IMNMX",
+	[0x219] = "SHF", [0x21b] = "BMSK", [0x220] = "FMUL", [0x221] = "FADD",
+	[0x223] = "FFMA", [0x224] = "IMAD", [0x225] = "IMAD", [0x227] = "IMAD",
+	[0x228] = "DMUL", [0x229] = "DADD", [0x22a] = "DSETP", [0x22b] = "DFMA",
+	[0x230] = "HADD2", [0x235] = "IADD", [0x237] = "IMMA", [0x23c] = "HMMA",
+	[0x23e] = "F2FP", [0x23f] = "DMMA", [0x245] = "I2FP", [0x246] = "VIADDMNMX",
+	[0x248] = "VIMNMX", [0x249] = "FFMA2", [0x24a] = "UVIMNMX", [0x251] = "UFSEL",
+	[0x253] = "UFSETP", [0x256] = "UFMUL", [0x25a] = "UI2F", [0x285] = "UIMNMX",
+	[0x287] = "USEL", [0x28c] = "UISETP", [0x290] = "UIADD3", [0x291] = "ULEA",
+	[0x292] = "ULOP3", [0x297] = "UIADD3", [0x299] = "USHF", [0x2a4] = "UIMAD",
+	[0x2a5] = "UIMAD", [0x2bd] = "UFLO", [0x2bf] = "UPOPC", [0x2ca] = "R2UR",
+	[0x300] = "FLO", [0x301] = "BREV", [0x302] = "FCHK", [0x304] = "F2F",
+	[0x305] = "F2I", [0x306] = "I2F", [0x307] = "FRND", [0x308] = "MUFU",
+	[0x309] = "POPC", [0x310] = "F2F", [0x311] = "F2I", [0x312] = "I2F",
+	[0x313] = "FRND", [0x31c] = "B2R", [0x348] = "WARPSYNC", [0x34e] = "LEPC",
+	[0x355] = "BMOV", [0x381] = "LDG", [0x385] = "ST", [0x386] = "STG",
+	[0x387] = "STL", [0x388] = "STS", [0x389] = "SHFL", [0x3a1] = "MATCH",
+	[0x3a8] = "ATOMG", [0x3c2] = "R2UR", [0x3c4] = "REDUX", [0x402] = "MOV",
+	[0x407] = "SEL", [0x411] = "LEA", [0x419] = "SHF", [0x421] = "FADD",
+	[0x423] = "FFMA", [0x424] = "IMAD", [0x429] = "DADD", [0x42a] = "DSETP",
+	[0x42b] = "DFMA", [0x430] = "HADD2", [0x431] = "HFMA2", [0x435] = "HFMA2",
+	[0x446] = "VIADDMNMX", [0x482] = "UMOV", [0x487] = "USEL", [0x4a4] = "UIMAD",
+	[0x547] = "BRA", [0x589] = "SHFL", [0x5ab] = "CGAERRBAR", [0x607] = "SEL",
+	[0x619] = "SHF", [0x623] = "FFMA", [0x624] = "IMAD", [0x625] = "IMAD",
+	[0x629] = "DADD", [0x62a] = "DSETP", [0x62b] = "DFMA", [0x7ac] = "LDCU",
+	[0x802] = "MOV", [0x803] = "P2R", [0x804] = "R2P", [0x805] = "CS2R",
+	[0x806] = "VOTE", [0x807] = "SEL", [0x808] = "FSEL", [0x80b] = "FSETP",
+	[0x80c] = "ISETP", [0x810] = "IADD3", [0x811] = "LEA", [0x812] = "LOP3",
+	[0x816] = "PRMT", [0x817] = "IMNMX", [0x819] = "SHF", [0x81a] = "SGXT",
+	[0x81b] = "BMSK", [0x81c] = "PLOP3", [0x820] = "FMUL", [0x823] = "FFMA",
+	[0x824] = "IMAD", [0x825] = "IMAD", [0x827] = "IMAD", [0x828] = "DMUL",
+	[0x82b] = "DFMA", [0x835] = "IADD", [0x836] = "VIADD", [0x83b] = "LDSM",
+	[0x846] = "VIADDMNMX", [0x848] = "VIMNMX", [0x882] = "UMOV", [0x886] = "VOTEU",
+	[0x887] = "USEL", [0x88c] = "UISETP", [0x890] = "UIADD3", [0x891] = "ULEA",
+	[0x892] = "ULOP3", [0x896] = "UPRMT", [0x897] = "UIADD3", [0x899] = "USHF",
+	[0x89a] = "USGXT", [0x89c] = "UPLOP3", [0x8a4] = "UIMAD", [0x8a5] = "UIMAD",
+	[0x908] = "MUFU", [0x918] = "NOP", [0x919] = "S2R", [0x91a] = "DEPBAR",
+	[0x91b] = "ENDCOLLECTIVE", [0x941] = "BSYNC", [0x942] = "BREAK", [0x944] = "CALL",
+	[0x945] = "BSSY", [0x946] = "YIELD", [0x947] = "BRA", [0x948] = "WARPSYNC",
+	[0x94d] = "EXIT", [0x950] = "RET", [0x980] = "LD", [0x981] = "LDG",
+	[0x983] = "LDL", [0x984] = "LDS", [0x985] = "ST", [0x986] = "STG",
+	[0x988] = "STS", [0x989] = "SHFL", [0x98e] = "RED", [0x98f] = "CCTL",
+	[0x992] = "MEMBAR", [0x9a5] = "LDGMC", [0x9a6] = "REDG", [0x9a8] = "ATOMG",
+	[0x9ab] = "ERRBAR", [0x9af] = "LDGDEPBAR", [0x9c3] = "S2UR", [0xa02] = "MOV",
+	[0xa07] = "SEL", [0xa0b] = "FSETP", [0xa0c] = "ISETP", [0xa10] = "IADD3",
+	[0xa11] = "LEA", [0xa12] = "LOP3", [0xa13] = "IABS", [0xa17] = "IMNMX",
+	[0xa19] = "SHF", [0xa20] = "FMUL", [0xa23] = "FFMA", [0xa24] = "IMAD",
+	[0xa25] = "IMAD", [0xa27] = "IMAD", [0xa28] = "DMUL", [0xa2b] = "DFMA",
+	[0xab9] = "ULDC", [0xabb] = "ULDC", [0xb06] = "I2F", [0xb08] = "MUFU",
+	[0xb10] = "F2F", [0xb1d] = "BAR", [0xb82] = "LDC", [0xc02] = "MOV",
+	[0xc07] = "SEL", [0xc09] = "FMNMX", [0xc0b] = "FSETP", [0xc0c] = "ISETP",
+	[0xc0f] = "VIMNMX3", [0xc10] = "IADD3", [0xc11] = "LEA", [0xc12] = "LOP3",
+	[0xc13] = "IABS", [0xc17] = "IMNMX", [0xc19] = "SHF", [0xc20] = "FMUL",
+	[0xc23] = "FFMA", [0xc24] = "IMAD", [0xc25] = "IMAD", [0xc27] = "IMAD",
+	[0xc28] = "DMUL", [0xc2b] = "DFMA", [0xc35] = "IADD", [0xc36] = "VIADD",
+	[0xc46] = "VIADDMNMX", [0xc48] = "VIMNMX", [0xc82] = "UMOV", [0xc87] = "USEL",
+	[0xd00] = "FLO", [0xd06] = "I2F", [0xd08] = "MUFU", [0xd09] = "POPC",
+	[0xd10] = "F2F", [0xd12] = "I2F", [0xdae] = "LDGSTS", [0xe07] = "SEL",
+	[0xe23] = "FFMA", [0xe24] = "IMAD", [0xe25] = "IMAD", [0xe29] = "DADD",
+	[0xe2a] = "DSETP", [0xe2b] = "DFMA", [0xe46] = "VIADDMNMX", [0xf89] = "SHFL",
+	[0xfae] = "LDGSTS",
+};
+/* clang-format on */
+
+const char *sass_opcode_name(const uint8_t *instruction)
+{
+	return names[(instruction[0] | instruction[1] << 8) & ((1 << OPCODE_BITS) - 1)];
+}
