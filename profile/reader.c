@@ -1,0 +1,253 @@
+#include "profile/reader.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define JOURNAL "-journal"
+
+static struct error *read_field(struct recording *recording, sqlite3_stmt *statement, int column,
+				char type, void *field)
+{
+	if (type == 't' || type == 'b') {
+		const void *data = sqlite3_column_blob(statement, column);
+		int size = sqlite3_column_bytes(statement, column);
+		const void *copy = arena_copy(&recording->arena, data, data ? (size_t)size : 0);
+		TRY_ALLOC(copy);
+		if (type == 't')
+			*(const char **)field = copy;
+		else
+			*(struct blob *)field = (struct blob){ copy, data ? size : 0 };
+		return NULL;
+	}
+	int64_t value = *(int64_t *)field = sqlite3_column_int64(statement, column);
+	return type != 'i' && value < 0 ? error_new("a count is negative") : NULL;
+}
+
+static struct error *read_rows(struct recording *recording, sqlite3_stmt *statement,
+			       const struct table_layout *layout, void *items, size_t *count,
+			       size_t *capacity)
+{
+	if ((size_t)sqlite3_column_count(statement) != strlen(layout->columns))
+		return error_new("it has the wrong columns");
+	int result;
+	while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+		TRY(vec_grow(items, capacity, *count + 1, layout->row_size));
+		char *field;
+		memcpy(&field, items, sizeof(field));
+		field += (*count)++ * layout->row_size;
+		for (int i = 0; layout->columns[i]; i++) {
+			char type = layout->columns[i];
+			TRY(read_field(recording, statement, i, type, field));
+			if (type == '#' && *(int64_t *)field != (int64_t)*count)
+				return error_new("rows are missing");
+			field += type == 'b' ? sizeof(struct blob) : sizeof(int64_t);
+		}
+	}
+	return result == SQLITE_DONE ? NULL : error_new("%s", sqlite3_errstr(result));
+}
+
+static struct error *read_table(struct recording *recording, sqlite3 *db,
+				enum recording_table table, void *items, size_t *count,
+				size_t *capacity)
+{
+	const struct table_layout *layout = &recording_layouts[table];
+	char sql[64];
+	snprintf(sql, sizeof(sql), "SELECT * FROM %s ORDER BY 1, 2%s", layout->name,
+		 layout->key_columns > 2 ? ", 3" : "");
+	sqlite3_stmt *statement = NULL;
+	struct error *error =
+		sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK
+			? read_rows(recording, statement, layout, items, count, capacity)
+			: error_new("%s", sqlite3_errmsg(db));
+	sqlite3_finalize(statement);
+	return error ? error_wrap(error, "table %s", layout->name) : NULL;
+}
+
+static struct error *check_references(const struct recording *recording)
+{
+#define CHECK(table, field, target, least)                                                         \
+	vec_each(row, &recording->table) {                                                         \
+		if (row->field < (least) || (uint64_t)row->field > recording->target.count)        \
+			return error_new("table " #table " refers to a missing " #target);         \
+	}
+	CHECK(gpu, process_id, process, 1)
+	CHECK(location, module_id, module, 1)
+	CHECK(frame, location_id, location, 1)
+	CHECK(stack, location_id, location, 0)
+	CHECK(shape, gpu_id, gpu, 1)
+	CHECK(shape, kernel_id, kernel, 1)
+	CHECK(duration, shape_id, shape, 1)
+	CHECK(cell, shape_id, shape, 1)
+	CHECK(cell, origin_id, shape, 1)
+	CHECK(cell_sum, cell_id, cell, 1)
+	CHECK(cell_sum, stack_id, stack, 0)
+	CHECK(function, gpu_id, gpu, 1)
+	CHECK(function, cubin_id, cubin, 0)
+	CHECK(sample, function_id, function, 1)
+	CHECK(sample, stall_id, stall, 1)
+	CHECK(function_sum, function_id, function, 1)
+#undef CHECK
+	vec_each(stack, &recording->stack) {
+		if (stack->parent_id >= stack->id)
+			return error_new("a stack contains itself");
+	}
+	return NULL;
+}
+
+static struct error *read_tables(struct recording *recording, sqlite3 *db)
+{
+#define READ(name, columns, keys)                                                                  \
+	TRY(read_table(recording, db, TABLE_##name, &recording->name.items,                        \
+		       &recording->name.count, &recording->name.capacity));
+	RECORDING_TABLES(READ)
+#undef READ
+	return check_references(recording);
+}
+
+/* -1 if it cannot be read. */
+static int64_t read_pragma(sqlite3 *db, const char *sql)
+{
+	sqlite3_stmt *statement = NULL;
+	int64_t value = -1;
+	if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK &&
+	    sqlite3_step(statement) == SQLITE_ROW)
+		value = sqlite3_column_int64(statement, 0);
+	sqlite3_finalize(statement);
+	return value;
+}
+
+static struct error *read_database(struct recording *recording, sqlite3 *db)
+{
+	int64_t application = read_pragma(db, "PRAGMA application_id");
+	bool damaged = application < 0 && sqlite3_errcode(db) == SQLITE_CORRUPT;
+	if (!damaged && application != RECORDING_APPLICATION_ID)
+		return error_advise(error_new("%s is not a gpusample recording", recording->path),
+				    "Name a file that gpusample record wrote.");
+	int64_t format = read_pragma(db, "PRAGMA user_version");
+	if (format > RECORDING_FORMAT)
+		return error_advise(
+			error_new("%s has format %lld, and this gpusample reads up to %d",
+				  recording->path, (long long)format, RECORDING_FORMAT),
+			"Open it with a newer gpusample.");
+	struct error *error = read_tables(recording, db);
+	if (error)
+		return error_advise(error_wrap(error, "%s is damaged", recording->path),
+				    "Copy it again from where it was made, or record again.");
+	return NULL;
+}
+
+static struct error *read_file(struct recording *recording, const char *path, int mode,
+			       const char *vfs)
+{
+	sqlite3 *db = NULL;
+	struct error *error;
+	if (sqlite3_open_v2(path, &db, mode, vfs) == SQLITE_OK) {
+		sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+		error = read_database(recording, db);
+	} else {
+		error = error_new("cannot open %s: %s", recording->path, sqlite3_errmsg(db));
+	}
+	sqlite3_close(db);
+	return error;
+}
+
+static bool unchanged(const struct stat *before, const char *path)
+{
+	struct stat now;
+	return stat(path, &now) == 0 && now.st_size == before->st_size &&
+	       now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+	       now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+/* A recorder may still be writing, so copy until the file has held still for one copy. */
+static struct error *copy_with_journal(const char *path, const char *copy, const char *copy_journal)
+{
+	enum {
+		ATTEMPTS = 10
+	};
+	char journal[PATH_MAX + sizeof(JOURNAL)];
+	snprintf(journal, sizeof(journal), "%s" JOURNAL, path);
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		struct stat before;
+		if (stat(path, &before) < 0)
+			return error_os(errno, "cannot open %s", path);
+		unlink(copy);
+		unlink(copy_journal);
+		TRY(file_copy(path, copy));
+		struct error *error = file_copy(journal, copy_journal);
+		if (error && error->os_code != ENOENT)
+			return error;
+		error_free(error);
+		if (unchanged(&before, path))
+			return NULL;
+	}
+	return error_advise(error_new("%s keeps changing", path), "Wait for the recording to end.");
+}
+
+/* Rolling a journal back writes to the file, and the original may be read-only, or in use. */
+static struct error *read_copy(struct recording *recording)
+{
+	char folder[PATH_MAX], copy[PATH_MAX + 8], journal[PATH_MAX + 16];
+	const char *temporary = getenv("TMPDIR");
+	snprintf(folder, sizeof(folder), "%s/gpusample-XXXXXX",
+		 temporary && *temporary ? temporary : "/tmp");
+	if (!mkdtemp(folder))
+		return error_advise(
+			error_os(errno, "cannot make a folder for a copy of %s", recording->path),
+			"Set TMPDIR to a folder that you can write to.");
+	snprintf(copy, sizeof(copy), "%s/copy", folder);
+	snprintf(journal, sizeof(journal), "%s" JOURNAL, copy);
+	struct error *error = copy_with_journal(recording->path, copy, journal);
+	if (!error)
+		error = read_file(recording, copy, SQLITE_OPEN_READWRITE, "unix-none");
+	unlink(copy);
+	unlink(journal);
+	rmdir(folder);
+	return error;
+}
+
+struct error *recording_load(struct recording *recording, const char *path)
+{
+	*recording = (struct recording){ 0 };
+	TRY_ALLOC(recording->path = arena_string(&recording->arena, path));
+	struct stat status;
+	if (stat(path, &status) < 0 || access(path, R_OK) < 0)
+		return error_advise(error_os(errno, "cannot open %s", path),
+				    errno == ENOENT
+					    ? "Make a recording with gpusample record, or name one."
+					    : "Ask its owner for a copy that you can read.");
+	if (!S_ISREG(status.st_mode))
+		return error_new("%s is not a regular file", path);
+	const char *journal = arena_format(&recording->arena, "%s" JOURNAL, path);
+	TRY_ALLOC(journal);
+	if (ends_with(path, RECORDING_PARTIAL_SUFFIX) || access(journal, F_OK) == 0)
+		TRY(read_copy(recording));
+	else
+		TRY(read_file(recording, path, SQLITE_OPEN_READONLY, "unix-none"));
+	recording->finished = *recording_meta(recording, "finished");
+	if (!text_parse_uint(recording_meta(recording, "duration_ns"), &recording->duration_ns))
+		return error_new("%s is damaged: it has no duration", path);
+	return NULL;
+}
+
+void recording_deinit(struct recording *recording)
+{
+#define FREE(name, columns, keys) vec_free(&recording->name);
+	RECORDING_TABLES(FREE)
+#undef FREE
+	arena_deinit(&recording->arena);
+}
+
+const char *recording_meta(const struct recording *recording, const char *key)
+{
+	vec_each(row, &recording->meta) {
+		if (strcmp(row->key, key) == 0)
+			return row->value;
+	}
+	return "";
+}

@@ -1,0 +1,32 @@
+/* A whole recording in memory. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "profile/rows.h"
+
+/*
+ * Every id in it has been checked: row `id` is item `id - 1`, and references lead to rows, or are 0
+ * where the schema allows. Tables of sums are in the order of their keys.
+ */
+struct recording {
+	const char *path;
+	bool finished;
+	uint64_t duration_ns;
+#define ROWS(name, columns, keys) VEC(struct name##_row) name;
+	RECORDING_TABLES(ROWS)
+#undef ROWS
+	struct arena arena;
+};
+
+#define recording_row(recording, table, id) (&(recording)->table.items[(id)-1])
+
+/* Never writes to the file: an unfinished one is recovered on a copy. Deinit after a failure too.
+ */
+struct error *recording_load(struct recording *recording, const char *path);
+void recording_deinit(struct recording *recording);
+
+/* "" if there is no such key. */
+const char *recording_meta(const struct recording *recording, const char *key);

@@ -1,0 +1,174 @@
+/* The rows of a recording, as they are written and read. schema.sql says what they mean. */
+#pragma once
+
+#include <stdint.h>
+
+#define RECORDING_APPLICATION_ID 0x47505553 /* "GPUS" */
+#define RECORDING_FORMAT 1
+#define RECORDING_DEFAULT_PATH "gpusample.data"
+#define RECORDING_PARTIAL_SUFFIX ".partial"
+
+/* Stand in for a kernel's symbol. */
+#define KERNEL_UNTRACED_GRAPH "[graph launch]"
+#define KERNEL_UNKNOWN "[unknown kernel]"
+
+enum {
+	CLASS_UNTIMED = -1,
+	LEVEL_UNSEEN = -1
+};
+
+/*
+ * Every field is 8 bytes, in the order of the table's columns, so that one routine can move any
+ * row. RECORDING_TABLES gives the types.
+ */
+struct blob {
+	const void *data;
+	int64_t size;
+};
+
+struct meta_row {
+	const char *key, *value;
+};
+
+struct counter_row {
+	const char *name;
+	int64_t value;
+};
+
+struct warning_row {
+	int64_t id;
+	const char *message, *remedy;
+};
+
+struct process_row {
+	int64_t id, pid;
+	const char *command;
+	int64_t driver_version, cupti_version;
+	const char *cupti_path;
+};
+
+struct gpu_row {
+	int64_t id, process_id;
+	const char *uuid, *name;
+	int64_t sm_count, architecture, clock_khz, pc_interval;
+};
+
+struct module_row {
+	int64_t id;
+	const char *path, *build_id;
+};
+
+struct location_row {
+	int64_t id, module_id, address;
+};
+
+struct frame_row {
+	int64_t id, location_id;
+	const char *function, *file;
+	int64_t line;
+};
+
+struct stack_row {
+	int64_t id, parent_id, location_id;
+};
+
+struct kernel_row {
+	int64_t id;
+	const char *symbol, *name;
+};
+
+struct shape_row {
+	int64_t id, gpu_id, kernel_id, grid[3], block[3], registers, shared_bytes;
+	int64_t full_launches, windowed_launches, windowed_timed;
+};
+
+struct duration_row {
+	int64_t shape_id, bucket, launches, time_ns;
+};
+
+struct cell_row {
+	int64_t id, shape_id, origin_id, duration_class, level, windowed;
+};
+
+struct cell_sum_row {
+	int64_t cell_id, stack_id, slice, launches, time_ns, running_ns;
+};
+
+struct cubin_row {
+	int64_t id;
+	const char *hash;
+	int64_t size;
+	struct blob zstd;
+};
+
+struct function_row {
+	int64_t id, gpu_id;
+	const char *symbol;
+	int64_t symbol_index, crc, cubin_id;
+};
+
+struct stall_row {
+	int64_t id;
+	const char *name;
+};
+
+struct sample_row {
+	int64_t function_id, offset, stall_id, samples, not_issued;
+};
+
+struct function_sum_row {
+	int64_t function_id, slice, samples;
+};
+
+struct source_row {
+	int64_t id;
+	const char *path;
+	struct blob text;
+	int64_t changed;
+};
+
+/*
+ * Each table with the types of its columns: i integer, n integer that is never negative, t text,
+ * b blob, # the id. For a table of sums, the last number says how many columns make the key.
+ */
+#define RECORDING_TABLES(T)                                                                        \
+	T(meta, "tt", 0)                                                                           \
+	T(counter, "tn", 0)                                                                        \
+	T(warning, "#tt", 0)                                                                       \
+	T(process, "#ntnnt", 0)                                                                    \
+	T(gpu, "#nttnnnn", 0)                                                                      \
+	T(module, "#tt", 0)                                                                        \
+	T(location, "#ni", 0)                                                                      \
+	T(frame, "#nttn", 0)                                                                       \
+	T(stack, "#nn", 0)                                                                         \
+	T(kernel, "#tt", 0)                                                                        \
+	T(shape, "#nnnnnnnnnnnnn", 0)                                                              \
+	T(duration, "nnnn", 2)                                                                     \
+	T(cell, "#nniin", 0)                                                                       \
+	T(cell_sum, "nnnnnn", 3)                                                                   \
+	T(cubin, "#tnb", 0)                                                                        \
+	T(function, "#ntnin", 0)                                                                   \
+	T(stall, "#t", 0)                                                                          \
+	T(sample, "nnnnn", 3)                                                                      \
+	T(function_sum, "nnn", 2)                                                                  \
+	T(source, "#tbn", 0)
+
+enum recording_table {
+#define NUMBER(name, columns, keys) TABLE_##name,
+	RECORDING_TABLES(NUMBER)
+#undef NUMBER
+	RECORDING_TABLE_COUNT
+};
+
+struct table_layout {
+	const char *name, *columns;
+	unsigned key_columns;
+	unsigned row_size;
+};
+
+extern const struct table_layout recording_layouts[RECORDING_TABLE_COUNT];
+
+/* Powers of 4 of nanoseconds. */
+int duration_class(uint64_t ns);
+/* 32 buckets to an octave, in rising order, so a median read from them is good to 3%. */
+int duration_bucket(uint64_t ns);

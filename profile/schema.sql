@@ -1,0 +1,81 @@
+-- Format 1 of a recording. docs/recording.md describes it. Ids count from 1 without gaps.
+
+CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE counter(name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE warning(id INTEGER PRIMARY KEY, message TEXT NOT NULL UNIQUE, remedy TEXT NOT NULL);
+
+CREATE TABLE process(
+	id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, command TEXT NOT NULL,
+	driver_version INTEGER NOT NULL, cupti_version INTEGER NOT NULL, cupti_path TEXT NOT NULL);
+-- One for each GPU in each process. Numbers are 0 where unknown.
+CREATE TABLE gpu(
+	id INTEGER PRIMARY KEY, process_id INTEGER NOT NULL, uuid TEXT NOT NULL, name TEXT NOT NULL,
+	sm_count INTEGER NOT NULL, architecture INTEGER NOT NULL, clock_khz INTEGER NOT NULL,
+	pc_interval INTEGER NOT NULL);
+
+CREATE TABLE module(id INTEGER PRIMARY KEY, path TEXT NOT NULL, build_id TEXT NOT NULL);
+-- An address within a call instruction, as the module's ELF file counts addresses.
+CREATE TABLE location(id INTEGER PRIMARY KEY, module_id INTEGER NOT NULL, address INTEGER NOT NULL);
+-- A location's frames follow each other, the outermost first and then those inlined into it.
+CREATE TABLE frame(
+	id INTEGER PRIMARY KEY, location_id INTEGER NOT NULL, function TEXT NOT NULL,
+	file TEXT NOT NULL, line INTEGER NOT NULL);
+-- A tree. A root has parent 0; location 0 is the root of stacks that were cut short.
+CREATE TABLE stack(id INTEGER PRIMARY KEY, parent_id INTEGER NOT NULL, location_id INTEGER NOT NULL);
+
+CREATE TABLE kernel(id INTEGER PRIMARY KEY, symbol TEXT NOT NULL, name TEXT NOT NULL);
+-- `windowed_launches` counts launch calls made while tracing ran in windows, and `windowed_timed`
+-- those among them that got a kernel record; `full_launches` counts the others.
+CREATE TABLE shape(
+	id INTEGER PRIMARY KEY, gpu_id INTEGER NOT NULL, kernel_id INTEGER NOT NULL,
+	grid_x INTEGER NOT NULL, grid_y INTEGER NOT NULL, grid_z INTEGER NOT NULL,
+	block_x INTEGER NOT NULL, block_y INTEGER NOT NULL, block_z INTEGER NOT NULL,
+	registers INTEGER NOT NULL, shared_bytes INTEGER NOT NULL, full_launches INTEGER NOT NULL,
+	windowed_launches INTEGER NOT NULL, windowed_timed INTEGER NOT NULL);
+CREATE TABLE duration(
+	shape_id INTEGER, bucket INTEGER, launches INTEGER NOT NULL, time_ns INTEGER NOT NULL,
+	PRIMARY KEY(shape_id, bucket)) WITHOUT ROWID;
+
+-- Launches that had the same chance of a stack, 2^-level, and durations within a factor of 4.
+-- `origin_id` is the shape of the launch call: that of the graph, for a graph's kernels.
+-- `duration_class` is -1 without a time, and `level` is -1 where the call was not seen.
+CREATE TABLE cell(
+	id INTEGER PRIMARY KEY, shape_id INTEGER NOT NULL, origin_id INTEGER NOT NULL,
+	duration_class INTEGER NOT NULL, level INTEGER NOT NULL, windowed INTEGER NOT NULL);
+-- Stack 0 holds the launches for which no stack was taken. `running_ns` is how long a kernel that
+-- had not finished at the end may have been running.
+CREATE TABLE cell_sum(
+	cell_id INTEGER, stack_id INTEGER, slice INTEGER,
+	launches INTEGER NOT NULL, time_ns INTEGER NOT NULL, running_ns INTEGER NOT NULL,
+	PRIMARY KEY(cell_id, stack_id, slice)) WITHOUT ROWID;
+
+CREATE TABLE cubin(id INTEGER PRIMARY KEY, hash TEXT NOT NULL, size INTEGER NOT NULL, zstd BLOB NOT NULL);
+-- A function as CUPTI names it in samples. `cubin_id` is 0 if its cubin is unknown or ambiguous.
+CREATE TABLE function(
+	id INTEGER PRIMARY KEY, gpu_id INTEGER NOT NULL, symbol TEXT NOT NULL,
+	symbol_index INTEGER NOT NULL, crc INTEGER NOT NULL, cubin_id INTEGER NOT NULL);
+CREATE TABLE stall(id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+-- `not_issued` is a part of `samples`.
+CREATE TABLE sample(
+	function_id INTEGER, pc_offset INTEGER, stall_id INTEGER,
+	samples INTEGER NOT NULL, not_issued INTEGER NOT NULL,
+	PRIMARY KEY(function_id, pc_offset, stall_id)) WITHOUT ROWID;
+CREATE TABLE function_sum(
+	function_id INTEGER, slice INTEGER, samples INTEGER NOT NULL,
+	PRIMARY KEY(function_id, slice)) WITHOUT ROWID;
+
+CREATE TABLE source(id INTEGER PRIMARY KEY, path TEXT NOT NULL, text BLOB NOT NULL, changed INTEGER NOT NULL);
+
+CREATE VIEW kernel_launches AS
+	SELECT kernel.name AS kernel, kernel.symbol AS symbol, sum(launches) AS launches,
+		sum(CASE WHEN duration_class >= 0 THEN launches ELSE 0 END) AS timed_launches,
+		sum(time_ns) AS time_ns
+	FROM cell_sum JOIN cell ON cell.id = cell_id JOIN shape ON shape.id = shape_id
+		JOIN kernel ON kernel.id = kernel_id
+	GROUP BY kernel.id;
+
+CREATE VIEW instruction_samples AS
+	SELECT function.symbol AS function, pc_offset, stall.name AS stall,
+		sum(samples) AS samples, sum(not_issued) AS not_issued
+	FROM sample JOIN function ON function.id = function_id JOIN stall ON stall.id = stall_id
+	GROUP BY 1, 2, 3;

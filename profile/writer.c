@@ -1,0 +1,303 @@
+#include "profile/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sqlite3.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/embed.h"
+#include "base/file.h"
+#include "base/table.h"
+
+#define FIRST_SLICE_NS (250 * MILLISECOND)
+enum {
+	MAX_SLICES = 64
+};
+
+EMBED_TEXT(recording_schema, "profile/schema.sql");
+
+struct writer {
+	char *path, *partial_path;
+	int fd;
+	sqlite3 *db;
+	struct error *error;
+	uint64_t slice_ns;
+	sqlite3_stmt *statements[RECORDING_TABLE_COUNT];
+	int64_t last_ids[RECORDING_TABLE_COUNT];
+	/* What was added since the last commit: from key columns to whole rows. */
+	struct table sums[RECORDING_TABLE_COUNT];
+};
+
+static void check(struct writer *writer, int result)
+{
+	if (writer->error || result == SQLITE_OK || result == SQLITE_DONE)
+		return;
+	writer->error = error_advise(
+		error_new("cannot write %s: %s", writer->partial_path, sqlite3_errmsg(writer->db)),
+		"Free some space, or choose another place with -o. What was written so far can be read.");
+}
+
+static void execute(struct writer *writer, const char *sql)
+{
+	if (!writer->error)
+		check(writer, sql ? sqlite3_exec(writer->db, sql, NULL, NULL, NULL) : SQLITE_NOMEM);
+}
+
+/* An insert that replaces the row with the same key or, in a table of sums, adds to it. */
+static void prepare(struct writer *writer, enum recording_table table)
+{
+	const struct table_layout *layout = &recording_layouts[table];
+	sqlite3_str *sql = sqlite3_str_new(writer->db);
+	sqlite3_str_appendf(sql, "%s INTO %s VALUES(?", layout->key_columns ? "INSERT" : "REPLACE",
+			    layout->name);
+	for (size_t i = 1; layout->columns[i]; i++)
+		sqlite3_str_appendall(sql, ", ?");
+	sqlite3_str_appendall(sql, ")");
+	if (layout->key_columns) {
+		char select[64];
+		snprintf(select, sizeof(select), "SELECT * FROM %s", layout->name);
+		sqlite3_stmt *columns = NULL;
+		check(writer, sqlite3_prepare_v2(writer->db, select, -1, &columns, NULL));
+		const char *joint = " ON CONFLICT DO UPDATE SET";
+		for (int i = (int)layout->key_columns; i < sqlite3_column_count(columns); i++) {
+			const char *name = sqlite3_column_name(columns, i);
+			sqlite3_str_appendf(sql, "%s %s = %s + excluded.%s", joint, name, name,
+					    name);
+			joint = ",";
+		}
+		sqlite3_finalize(columns);
+	}
+	char *text = sqlite3_str_finish(sql);
+	check(writer, sqlite3_prepare_v2(writer->db, text, -1, &writer->statements[table], NULL));
+	sqlite3_free(text);
+}
+
+static void store(struct writer *writer, enum recording_table table, const void *row)
+{
+	if (writer->error)
+		return;
+	sqlite3_stmt *statement = writer->statements[table];
+	const char *field = row, *columns = recording_layouts[table].columns;
+	for (int i = 0; columns[i]; i++) {
+		if (columns[i] == 't') {
+			const char *text = *(const char *const *)field;
+			sqlite3_bind_text(statement, i + 1, text ? text : "", -1, SQLITE_STATIC);
+		} else if (columns[i] == 'b') {
+			const struct blob *blob = (const void *)field;
+			sqlite3_bind_blob64(statement, i + 1, blob->data, (uint64_t)blob->size,
+					    SQLITE_STATIC);
+		} else {
+			sqlite3_bind_int64(statement, i + 1, *(const int64_t *)field);
+		}
+		field += columns[i] == 'b' ? sizeof(struct blob) : sizeof(int64_t);
+	}
+	check(writer, sqlite3_step(statement));
+	sqlite3_reset(statement);
+}
+
+void writer_put_row(struct writer *writer, enum recording_table table, void *row)
+{
+	int64_t *id = row;
+	if (recording_layouts[table].columns[0] == '#' && !*id)
+		*id = ++writer->last_ids[table];
+	store(writer, table, row);
+}
+
+void writer_add_row(struct writer *writer, enum recording_table table, const void *row)
+{
+	const struct table_layout *layout = &recording_layouts[table];
+	size_t key_size = layout->key_columns * sizeof(int64_t);
+	uint64_t *sum = table_put(&writer->sums[table], row, key_size, layout->row_size, NULL);
+	if (!sum) {
+		if (!writer->error)
+			writer->error = &error_no_memory;
+		return;
+	}
+	memcpy(sum, row, key_size);
+	for (size_t i = layout->key_columns; layout->columns[i]; i++)
+		sum[i] += ((const uint64_t *)row)[i];
+}
+
+void writer_set_meta(struct writer *writer, const char *key, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *value;
+	int length = vasprintf(&value, format, arguments);
+	va_end(arguments);
+	if (length < 0) {
+		check(writer, SQLITE_NOMEM);
+		return;
+	}
+	store(writer, TABLE_meta, &(struct meta_row){ key, value });
+	free(value);
+}
+
+int64_t writer_slice(const struct writer *writer, uint64_t elapsed_ns)
+{
+	return (int64_t)(elapsed_ns / writer->slice_ns);
+}
+
+/* Merges pairs of slices, so that the size of a recording hardly follows its length. */
+static void coarsen(struct writer *writer)
+{
+	execute(writer,
+		"CREATE TEMP TABLE cells AS SELECT cell_id, stack_id, slice / 2, sum(launches),"
+		" sum(time_ns), sum(running_ns) FROM cell_sum GROUP BY 1, 2, 3;"
+		"DELETE FROM cell_sum; INSERT INTO cell_sum SELECT * FROM cells; DROP TABLE cells;"
+		"CREATE TEMP TABLE functions AS SELECT function_id, slice / 2, sum(samples)"
+		" FROM function_sum GROUP BY 1, 2;"
+		"DELETE FROM function_sum; INSERT INTO function_sum SELECT * FROM functions;"
+		"DROP TABLE functions;");
+	writer->slice_ns *= 2;
+}
+
+struct error *writer_commit(struct writer *writer, uint64_t elapsed_ns)
+{
+	for (enum recording_table table = 0; table < RECORDING_TABLE_COUNT; table++) {
+		table_each(void, row, &writer->sums[table])
+			store(writer, table, row);
+		table_deinit(&writer->sums[table]);
+	}
+	while (writer_slice(writer, elapsed_ns) >= MAX_SLICES)
+		coarsen(writer);
+	writer_set_meta(writer, "slice_ns", "%" PRIu64, writer->slice_ns);
+	writer_set_meta(writer, "duration_ns", "%" PRIu64, elapsed_ns);
+	execute(writer, "COMMIT; BEGIN");
+	struct error *error = TAKE(writer->error);
+	/* Nothing may follow a gap. */
+	if (error)
+		writer->error = error_new("%s is incomplete", writer->partial_path);
+	return error;
+}
+
+/* Under sudo, what we make belongs to the user who called, who will want to read it. */
+static bool find_caller(uid_t *user_ret, gid_t *group_ret)
+{
+	const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
+	if (geteuid() != 0 || !user || !group)
+		return false;
+	*user_ret = (uid_t)strtoul(user, NULL, 10);
+	*group_ret = (gid_t)strtoul(group, NULL, 10);
+	return true;
+}
+
+/* Some file systems refuse; the recording is then still good, and still root's. */
+static void give_fd_to_caller(int fd)
+{
+	uid_t user;
+	gid_t group;
+	if (fd >= 0 && find_caller(&user, &group))
+		(void)!fchown(fd, user, group);
+}
+
+static void give_folder_to_caller(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	give_fd_to_caller(fd);
+}
+
+static struct error *create_file(struct writer *writer)
+{
+	struct stat status;
+	if (stat(writer->path, &status) == 0 && !S_ISREG(status.st_mode))
+		return error_new("%s exists and is not a regular file", writer->path);
+	TRY(file_make_parents(writer->path, give_folder_to_caller));
+	writer->fd = open(writer->partial_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (writer->fd < 0 && errno == EEXIST)
+		return error_advise(
+			error_new(
+				"%s exists: another recording is being written, or one was cut off",
+				writer->partial_path),
+			"Choose another name with -o. If no recorder is running, read that file with "
+			"gpusample report, or remove it.");
+	if (writer->fd < 0)
+		return error_os(errno, "cannot create %s", writer->path);
+	give_fd_to_caller(writer->fd);
+	return NULL;
+}
+
+static struct error *create_database(struct writer *writer)
+{
+	/* Cluster file systems may lack locks, and the shared memory that WAL needs. */
+	check(writer, sqlite3_open_v2(writer->partial_path, &writer->db, SQLITE_OPEN_READWRITE,
+				      "unix-none"));
+	char pragmas[192];
+	snprintf(pragmas, sizeof(pragmas),
+		 "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; BEGIN;"
+		 "PRAGMA application_id = %d; PRAGMA user_version = %d",
+		 RECORDING_APPLICATION_ID, RECORDING_FORMAT);
+	execute(writer, pragmas);
+	execute(writer, recording_schema);
+	for (enum recording_table table = 0; table < RECORDING_TABLE_COUNT && !writer->error;
+	     table++)
+		prepare(writer, table);
+	return writer_commit(writer, 0);
+}
+
+struct error *writer_open(const char *path, struct writer **ret)
+{
+	struct writer *writer = malloc(sizeof(*writer));
+	TRY_ALLOC(writer);
+	*writer = (struct writer){ .path = strdup(path), .fd = -1, .slice_ns = FIRST_SLICE_NS };
+	struct error *error = &error_no_memory;
+	if (asprintf(&writer->partial_path, "%s" RECORDING_PARTIAL_SUFFIX, path) < 0)
+		writer->partial_path = NULL;
+	else if (writer->path)
+		error = create_file(writer);
+	if (!error && (error = create_database(writer)))
+		writer_discard(writer);
+	if (error) {
+		writer_close(writer);
+		return error_advise(error, "Choose a place that you can write to with -o FILE.");
+	}
+	*ret = writer;
+	return NULL;
+}
+
+static void close_database(struct writer *writer)
+{
+	for (size_t i = 0; i < RECORDING_TABLE_COUNT; i++)
+		sqlite3_finalize(TAKE(writer->statements[i]));
+	sqlite3_close(TAKE(writer->db));
+}
+
+struct error *writer_finish(struct writer *writer, uint64_t elapsed_ns)
+{
+	writer_set_meta(writer, "finished", "1");
+	TRY(writer_commit(writer, elapsed_ns));
+	close_database(writer);
+	if (fsync(writer->fd) < 0)
+		return error_os(errno, "cannot write %s", writer->partial_path);
+	AUTO_FREE char *old_path = malloc(strlen(writer->path) + sizeof(".old"));
+	TRY_ALLOC(old_path);
+	stpcpy(stpcpy(old_path, writer->path), ".old");
+	if ((rename(writer->path, old_path) < 0 && errno != ENOENT) ||
+	    rename(writer->partial_path, writer->path) < 0)
+		return error_advise(error_os(errno, "cannot replace %s", writer->path),
+				    "The recording is complete, in %s.", writer->partial_path);
+	return NULL;
+}
+
+void writer_discard(struct writer *writer)
+{
+	close_database(writer);
+	unlink(writer->partial_path);
+}
+
+void writer_close(struct writer *writer)
+{
+	if (!writer)
+		return;
+	close_database(writer);
+	close_descriptor(&writer->fd);
+	for (size_t i = 0; i < RECORDING_TABLE_COUNT; i++)
+		table_deinit(&writer->sums[i]);
+	error_free(writer->error);
+	free(writer->path);
+	free(writer->partial_path);
+	free(writer);
+}

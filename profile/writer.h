@@ -1,0 +1,46 @@
+/*
+ * Writes a recording as PATH.partial, and renames it when it is finished.
+ *
+ * The first failure is kept, later writes do nothing, and the next commit returns it. So the calls
+ * that add rows need no checks.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "profile/rows.h"
+
+struct writer;
+
+/* Makes missing folders. Fails, touching nothing, if PATH.partial exists. */
+struct error *writer_open(const char *path, struct writer **ret);
+/* Makes all that was written survive the death of this process. */
+struct error *writer_commit(struct writer *writer, uint64_t elapsed_ns);
+/* Commits and renames. An earlier file of that name becomes PATH.old. */
+struct error *writer_finish(struct writer *writer, uint64_t elapsed_ns);
+/* Deletes the unfinished file. */
+void writer_discard(struct writer *writer);
+/* Accepts NULL. An unfinished file stays, and holds what was committed. */
+void writer_close(struct writer *writer);
+
+void writer_put_row(struct writer *writer, enum recording_table table, void *row);
+void writer_add_row(struct writer *writer, enum recording_table table, const void *row);
+
+/* Stores the row at `pointer`: as a new one, whose id it fills in, or in place of the one it names.
+ */
+#define writer_put(writer, table, pointer)                                                         \
+	writer_put_row(writer, TABLE_##table, (struct table##_row *[]){ pointer }[0])
+/* Stores a new row made of the given fields, and gives its id. */
+#define writer_insert(writer, table, ...)                                                          \
+	({                                                                                         \
+		struct table##_row row_ = { __VA_ARGS__ };                                         \
+		writer_put(writer, table, &row_);                                                  \
+		row_.id;                                                                           \
+	})
+/* Adds the given fields to a table of sums. */
+#define writer_add(writer, table, ...)                                                             \
+	writer_add_row(writer, TABLE_##table, &(struct table##_row){ __VA_ARGS__ })
+
+PRINTF_LIKE(3, 4)
+void writer_set_meta(struct writer *writer, const char *key, const char *format, ...);
+/* The time slice for a moment of the recording. It holds until the next commit. */
+int64_t writer_slice(const struct writer *writer, uint64_t elapsed_ns);
