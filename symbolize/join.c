@@ -1,0 +1,120 @@
+#include "symbolize/join_parts.h"
+#include "symbolize/losses.h"
+
+struct sample_pool *join_pool(struct join *join, int64_t gpu_id, struct kernel *kernel)
+{
+	int64_t key[] = { gpu_id, table_index(kernel) };
+	struct sample_pool *pool = table_put(&join->pools, key, sizeof(key), sizeof(*pool), NULL);
+	if (pool)
+		pool->kernel = kernel;
+	return pool;
+}
+
+static struct kernel *kernel_of_shape(struct join *join, const struct shape_row *shape)
+{
+	return profile_kernel(join->profile,
+			      recording_row(join->recording, kernel, shape->kernel_id)->symbol);
+}
+
+static struct error *add_durations(struct join *join)
+{
+	vec_each(row, &join->recording->duration) {
+		const struct shape_row *shape =
+			recording_row(join->recording, shape, row->shape_id);
+		struct kernel *kernel = kernel_of_shape(join, shape);
+		TRY_ALLOC(kernel);
+		struct duration_bucket *bucket =
+			table_put(&kernel->durations, &row->bucket, sizeof(row->bucket),
+				  sizeof(*bucket), NULL);
+		TRY_ALLOC(bucket);
+		bucket->bucket = row->bucket;
+		bucket->launches += (uint64_t)row->launches;
+		bucket->time_ns += (uint64_t)row->time_ns;
+		kernel->registers = MAX(kernel->registers, (uint32_t)shape->registers);
+	}
+	return NULL;
+}
+
+static int by_bucket(const void *a, const void *b)
+{
+	return COMPARE(((const struct duration_bucket *)a)->bucket,
+		       ((const struct duration_bucket *)b)->bucket);
+}
+
+static struct error *summarise_durations(struct kernel *kernel)
+{
+	AUTO_VEC VEC(struct duration_bucket) buckets = { 0 };
+	uint64_t launches = 0, time_ns = 0;
+	table_each(struct duration_bucket, bucket, &kernel->durations) {
+		if (bucket->launches)
+			TRY(vec_add(&buckets, *bucket));
+		launches += bucket->launches;
+		time_ns += bucket->time_ns;
+	}
+	if (!launches)
+		return NULL;
+	kernel->timed_launches = launches;
+	kernel->mean_ns = (double)time_ns / (double)launches;
+	kernel->median_ns = 0;
+	vec_sort(&buckets, by_bucket);
+	/* With an even count there are two middle launches, perhaps in different buckets. */
+	uint64_t middles[] = { (launches - 1) / 2, launches / 2 }, before = 0;
+	vec_each(bucket, &buckets) {
+		for (size_t i = 0; i < ARRAY_SIZE(middles); i++) {
+			if (middles[i] >= before && middles[i] - before < bucket->launches)
+				kernel->median_ns +=
+					(double)bucket->time_ns / (double)bucket->launches / 2;
+		}
+		before += bucket->launches;
+	}
+	return NULL;
+}
+
+static struct error *add_sources(struct profile *profile, const struct recording *recording)
+{
+	vec_each(row, &recording->source) {
+		bool added;
+		struct source_file *file = table_put(&profile->sources, row->path,
+						     strlen(row->path), sizeof(*file), &added);
+		TRY_ALLOC(file);
+		size_t size = (size_t)row->text.size;
+		if (added) {
+			file->size = size;
+			TRY_ALLOC(file->text = arena_copy(&profile->sources.arena, row->text.data,
+							  size));
+		}
+		/* Lines of another recording's version would point at the wrong text. */
+		file->changed |= row->changed || size != file->size ||
+				 memcmp(file->text, row->text.data, size) != 0;
+	}
+	return NULL;
+}
+
+static struct error *run_join(struct join *join)
+{
+	struct profile *profile = join->profile;
+	TRY(losses_explain(profile, join->recording));
+	TRY(add_sources(profile, join->recording));
+	TRY(add_durations(join));
+	TRY(join_instructions(join));
+	TRY(join_cells(join));
+	memset(profile->totals, 0, sizeof(profile->totals));
+	table_each(struct kernel, kernel, &profile->kernels) {
+		TRY(summarise_durations(kernel));
+		for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+			profile->totals[metric] += kernel->totals[metric];
+	}
+	return NULL;
+}
+
+struct error *join_recording(struct profile *profile, const struct recording *recording)
+{
+	struct join join = { .profile = profile, .recording = recording };
+	struct error *error = run_join(&join);
+	table_each(struct sample_pool, pool, &join.pools)
+		vec_free(&pool->cells);
+	table_deinit(&join.pools);
+	table_deinit(&join.named_stacks);
+	free(join.first_frames);
+	return error ? error_wrap(error, "%s", recording->path) : NULL;
+}

@@ -1,0 +1,277 @@
+/*
+ * Every launch in a cell had the same chance of a stack, so the stacks that were taken are a fair
+ * sample of the cell. A kernel's samples go to its cells by time and by SMs occupied.
+ */
+#include <math.h>
+
+#include "symbolize/apportion.h"
+#include "symbolize/join_parts.h"
+
+/* The launches of one cell for which one stack, as users see it, was taken. */
+struct witness {
+	const struct path *stack;
+	uint64_t launches, time_ns;
+};
+
+struct cell {
+	const struct cell_row *row;
+	const struct shape_row *shape;
+	struct kernel *kernel;
+	VEC(struct witness) witnesses;
+	uint64_t launches, witnessed, time_ns, running_ns;
+	/* After scaling. */
+	uint64_t totals[METRIC_COUNT];
+	bool scaled;
+};
+
+struct shape_total {
+	uint64_t timed_launches;
+};
+
+struct splitter {
+	struct join *join;
+	struct cell *cells;
+	struct shape_total *shapes;
+	VEC(double) weights;
+	VEC(uint64_t) parts;
+};
+
+static struct error *add_witness(struct cell *cell, struct witness witness)
+{
+	cell->witnessed += witness.launches;
+	/* The slices of one stack follow each other. */
+	for (size_t i = cell->witnesses.count; i--;) {
+		struct witness *known = &cell->witnesses.items[i];
+		if (known->stack == witness.stack) {
+			known->launches += witness.launches;
+			known->time_ns += witness.time_ns;
+			return NULL;
+		}
+	}
+	return vec_add(&cell->witnesses, witness);
+}
+
+static struct error *gather(struct splitter *splitter)
+{
+	struct join *join = splitter->join;
+	const struct recording *recording = join->recording;
+	vec_each(sum, &recording->cell_sum) {
+		struct cell *cell = &splitter->cells[sum->cell_id];
+		if (!sum->launches)
+			continue;
+		if (!cell->row) {
+			cell->row = recording_row(recording, cell, sum->cell_id);
+			cell->shape = recording_row(recording, shape, cell->row->shape_id);
+			const char *symbol =
+				recording_row(recording, kernel, cell->shape->kernel_id)->symbol;
+			TRY_ALLOC(cell->kernel = profile_kernel(join->profile, symbol));
+			struct sample_pool *pool =
+				join_pool(join, cell->shape->gpu_id, cell->kernel);
+			TRY_ALLOC(pool);
+			TRY(vec_add(&pool->cells, (size_t)sum->cell_id));
+		}
+		struct witness witness = { NULL, (uint64_t)sum->launches, (uint64_t)sum->time_ns };
+		cell->launches += witness.launches;
+		cell->time_ns += witness.time_ns;
+		cell->running_ns += (uint64_t)sum->running_ns;
+		if (cell->row->duration_class != CLASS_UNTIMED)
+			splitter->shapes[cell->row->origin_id].timed_launches += witness.launches;
+		if (sum->stack_id) {
+			TRY(join_stack(join, sum->stack_id, cell->kernel, &witness.stack));
+			TRY(add_witness(cell, witness));
+		}
+	}
+	return NULL;
+}
+
+/* How many launches each timed one stands for, where tracing ran only in windows. */
+static double time_scale(const struct splitter *splitter, const struct cell *cell)
+{
+	const struct shape_row *origin =
+		recording_row(splitter->join->recording, shape, cell->row->origin_id);
+	if (cell->row->level == LEVEL_UNSEEN || !origin->windowed_launches)
+		return 1;
+	if (origin->windowed_timed)
+		return cell->row->windowed
+			       ? (double)origin->windowed_launches / (double)origin->windowed_timed
+			       : 1;
+	/* No window caught this shape, so its launches from before the windows must stand in. */
+	return 1 + (double)origin->windowed_launches / (double)MAX(origin->full_launches, 1);
+}
+
+static double sms_occupied(const struct splitter *splitter, const struct cell *cell)
+{
+	const int64_t *grid = cell->shape->grid;
+	int64_t sm_count =
+		recording_row(splitter->join->recording, gpu, cell->shape->gpu_id)->sm_count;
+	double blocks = (double)grid[0] * (double)grid[1] * (double)grid[2];
+	if (!sm_count)
+		return 1;
+	return blocks > 0 ? fmin(blocks, (double)sm_count) : (double)sm_count;
+}
+
+/* The time that a cell's kernels ran, as well as it is known, for sharing out samples. */
+static double running_time(const struct splitter *splitter, const struct cell *cell, double mean_ns)
+{
+	if (cell->row->duration_class != CLASS_UNTIMED)
+		return (double)cell->totals[METRIC_TIME];
+	if (cell->running_ns)
+		return (double)cell->running_ns;
+	/* Where others of its shape were timed, scaling has made them stand for these. */
+	return splitter->shapes[cell->row->origin_id].timed_launches
+		       ? 0
+		       : mean_ns * (double)cell->launches;
+}
+
+static struct error *reserve(struct splitter *splitter, size_t count)
+{
+	TRY(vec_reserve(&splitter->weights, count));
+	return vec_reserve(&splitter->parts, count);
+}
+
+static struct error *charge(struct kernel *kernel, const struct path *stack, enum metric metric,
+			    struct amount amount)
+{
+	struct share *share =
+		table_put(&kernel->shares, &stack, sizeof(void *), sizeof(*share), NULL);
+	TRY_ALLOC(share);
+	share->stack = stack;
+	share->amounts[metric].value += amount.value;
+	share->amounts[metric].variance += amount.variance;
+	share->amounts[metric].estimated |= amount.estimated;
+	kernel->totals[metric] += amount.value;
+	return NULL;
+}
+
+static struct error *charge_nobody(struct join *join, struct kernel *kernel, enum metric metric,
+				   struct amount amount)
+{
+	const struct path *unattributed;
+	TRY(join_stack(join, 0, kernel, &unattributed));
+	return charge(kernel, unattributed, metric, amount);
+}
+
+static struct error *split_pool(struct splitter *splitter, const struct sample_pool *pool)
+{
+	size_t count = pool->cells.count;
+	if (!pool->samples)
+		return NULL;
+	if (!count)
+		return charge_nobody(splitter->join, pool->kernel, METRIC_SAMPLES,
+				     (struct amount){ .value = pool->samples });
+	TRY(reserve(splitter, count));
+	double time_ns = 0, timed = 0, whole = 0;
+	vec_each(index, &pool->cells) {
+		const struct cell *cell = &splitter->cells[*index];
+		time_ns += (double)cell->time_ns;
+		timed += cell->row->duration_class == CLASS_UNTIMED ? 0 : (double)cell->launches;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const struct cell *cell = &splitter->cells[pool->cells.items[i]];
+		splitter->weights.items[i] =
+			running_time(splitter, cell, timed > 0 ? time_ns / timed : 0) *
+			sms_occupied(splitter, cell);
+		whole += splitter->weights.items[i];
+	}
+	/* Without kernel times, launch counts are all there is. */
+	for (size_t i = 0; whole <= 0 && i < count; i++) {
+		const struct cell *cell = &splitter->cells[pool->cells.items[i]];
+		splitter->weights.items[i] = (double)cell->launches * sms_occupied(splitter, cell);
+	}
+	apportion(pool->samples, splitter->weights.items, count, splitter->parts.items);
+	for (size_t i = 0; i < count; i++)
+		splitter->cells[pool->cells.items[i]].totals[METRIC_SAMPLES] =
+			splitter->parts.items[i];
+	return NULL;
+}
+
+/* Agresti and Coull's form, which does not vanish when all the stacks that were taken agree. */
+static double variance_of_part(const struct cell *cell, uint64_t total,
+			       const struct witness *witness)
+{
+	double taken = (double)cell->witnessed + 4;
+	double share = ((double)witness->launches + 2) / taken;
+	double not_taken = 1 - (double)cell->witnessed / (double)cell->launches;
+	return (double)total * (double)total * share * (1 - share) / taken * not_taken;
+}
+
+static struct error *split_cell(struct splitter *splitter, const struct cell *cell,
+				enum metric metric)
+{
+	uint64_t total = cell->totals[metric];
+	size_t count = cell->witnesses.count;
+	/* Samples do not say which launch they belong to. */
+	bool estimated = metric == METRIC_SAMPLES || (metric == METRIC_TIME && cell->scaled);
+	if (!total)
+		return NULL;
+	if (!count)
+		return charge_nobody(splitter->join, cell->kernel, metric,
+				     (struct amount){ total, 0, estimated });
+	TRY(reserve(splitter, count));
+	bool by_time = metric != METRIC_LAUNCHES && cell->time_ns;
+	for (size_t i = 0; i < count; i++) {
+		const struct witness *witness = &cell->witnesses.items[i];
+		splitter->weights.items[i] =
+			(double)(by_time ? witness->time_ns : witness->launches);
+	}
+	apportion(total, splitter->weights.items, count, splitter->parts.items);
+	for (size_t i = 0; i < count; i++) {
+		const struct witness *witness = &cell->witnesses.items[i];
+		TRY(charge(cell->kernel, witness->stack, metric,
+			   (struct amount){ splitter->parts.items[i],
+					    variance_of_part(cell, total, witness),
+					    estimated || cell->witnessed < cell->launches }));
+	}
+	return NULL;
+}
+
+static struct error *split_all(struct splitter *splitter)
+{
+	struct join *join = splitter->join;
+	size_t count = join->recording->cell.count;
+	TRY(gather(splitter));
+	for (struct cell *cell = splitter->cells + 1; cell <= splitter->cells + count; cell++) {
+		if (!cell->row)
+			continue;
+		double scale = time_scale(splitter, cell);
+		cell->scaled = scale != 1;
+		cell->totals[METRIC_LAUNCHES] = cell->launches;
+		cell->totals[METRIC_TIME] =
+			cell->scaled ? (uint64_t)fmin((double)cell->time_ns * scale, 0x1p62)
+				     : cell->time_ns;
+		join->profile->time_scaled |= cell->scaled;
+	}
+	table_each(struct sample_pool, pool, &join->pools)
+		TRY(split_pool(splitter, pool));
+	for (const struct cell *cell = splitter->cells + 1; cell <= splitter->cells + count;
+	     cell++) {
+		for (enum metric metric = 0; cell->row && metric < METRIC_COUNT; metric++)
+			TRY(split_cell(splitter, cell, metric));
+	}
+	if (!join->profile->time_scaled)
+		return NULL;
+	return profile_warn(
+		join->profile,
+		"Kernels were timed in windows. Total times are estimates, scaled by launch "
+		"counts, and the kernels of graphs are counted only within the windows.",
+		"To time every kernel, use --kernel-times on, with CUPTI 12.9 or later.");
+}
+
+struct error *join_cells(struct join *join)
+{
+	const struct recording *recording = join->recording;
+	struct splitter splitter = {
+		.join = join,
+		.cells = calloc(recording->cell.count + 1, sizeof(struct cell)),
+		.shapes = calloc(recording->shape.count + 1, sizeof(struct shape_total)),
+	};
+	struct error *error =
+		splitter.cells && splitter.shapes ? split_all(&splitter) : &error_no_memory;
+	for (size_t i = 0; splitter.cells && i <= recording->cell.count; i++)
+		vec_free(&splitter.cells[i].witnesses);
+	free(splitter.cells);
+	free(splitter.shapes);
+	vec_free(&splitter.weights);
+	vec_free(&splitter.parts);
+	return error;
+}

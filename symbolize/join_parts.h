@@ -1,0 +1,31 @@
+/* What the files of the join share. */
+#pragma once
+
+#include "symbolize/join.h"
+
+/* The samples of one kernel on one GPU of a recording, until they have been given to stacks. */
+struct sample_pool {
+	struct kernel *kernel;
+	uint64_t samples;
+	VEC(size_t) cells;
+};
+
+struct join {
+	struct profile *profile;
+	const struct recording *recording;
+	struct table pools; /* from GPU and kernel to struct sample_pool */
+	/* Kept by join_stacks.c. */
+	size_t *first_frames;
+	struct table named_stacks;
+};
+
+/* NULL without memory. */
+struct sample_pool *join_pool(struct join *join, int64_t gpu_id, struct kernel *kernel);
+
+/* Names the sampled instructions, adds them to their kernels, and fills the pools. */
+struct error *join_instructions(struct join *join);
+/* Splits the cells and the pools among stacks. */
+struct error *join_cells(struct join *join);
+/* A stack as users see it above `kernel`. Stack 0 gives [unattributed]. */
+struct error *join_stack(struct join *join, int64_t stack_id, const struct kernel *kernel,
+			 const struct path **ret);

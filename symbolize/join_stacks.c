@@ -1,0 +1,115 @@
+/* Turns a recorded stack into the frames that users see. */
+#include "symbolize/join_parts.h"
+
+typedef VEC(const struct frame *) frame_list;
+
+static struct error *index_frames(struct join *join)
+{
+	const struct recording *recording = join->recording;
+	TRY_ALLOC(join->first_frames = calloc(recording->location.count + 1, sizeof(size_t)));
+	for (size_t i = recording->frame.count; i--;)
+		join->first_frames[recording->frame.items[i].location_id] = i;
+	return NULL;
+}
+
+static struct error *add_marker(struct join *join, const char *name, frame_list *frames)
+{
+	const struct frame *frame =
+		profile_frame(join->profile, FRAME_MARKER, name, "", "", 0, false);
+	TRY_ALLOC(frame);
+	return vec_add(frames, frame);
+}
+
+static struct error *add_location(struct join *join, int64_t location_id, frame_list *frames)
+{
+	if (!location_id)
+		return add_marker(join, "[truncated]", frames);
+	const struct recording *recording = join->recording;
+	const struct location_row *location = recording_row(recording, location, location_id);
+	const char *module = path_base(recording_row(recording, module, location->module_id)->path);
+	size_t first = join->first_frames[location_id];
+	for (size_t i = first;
+	     i < recording->frame.count && recording->frame.items[i].location_id == location_id;
+	     i++) {
+		const struct frame_row *row = &recording->frame.items[i];
+		const struct frame *frame =
+			profile_frame(join->profile, FRAME_HOST, row->function, module, row->file,
+				      (uint32_t)row->line, i > first);
+		TRY_ALLOC(frame);
+		TRY(vec_add(frames, frame));
+	}
+	return NULL;
+}
+
+static bool is_device_stub(const struct frame *frame)
+{
+	return strstr(frame->name, "__device_stub_") != NULL;
+}
+
+/* All that runs inside one of these is CUDA's, whether or not it has a name. */
+static bool enters_cuda(const struct frame *frame)
+{
+	static const char *const modules[] = { "libcuda.so", "libcudart" };
+	static const char *const functions[] = { "cudaLaunchKernel", "__cudaLaunchKernel",
+						 "cudaLaunchCooperativeKernel", "cudaGraphLaunch" };
+	for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
+		if (starts_with(frame->module, modules[i]))
+			return true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		if (starts_with(frame->short_name, functions[i]))
+			return true;
+	}
+	return is_device_stub(frame);
+}
+
+/*
+ * Between `kernel<<<...>>>()` and the GPU stand a host function with the kernel's own name, nvcc's
+ * stubs, the runtime and the driver. They are the same for every launch, so they are left out.
+ */
+static size_t depth_of_call_site(const frame_list *frames, const struct kernel *kernel)
+{
+	size_t depth = 1;
+	while (depth < frames->count && !enters_cuda(frames->items[depth]))
+		depth++;
+	const struct frame *last = frames->items[depth - 1];
+	/* DWARF gives an inlined static function its bare name. */
+	bool is_host_twin = last->name == kernel->name || (last->inlined && depth < frames->count &&
+							   is_device_stub(frames->items[depth]) &&
+							   strstr(kernel->name, last->name));
+	return depth > 1 && depth < frames->count && is_host_twin ? depth - 1 : depth;
+}
+
+static struct error *name_stack(struct join *join, int64_t stack_id, const struct kernel *kernel,
+				const struct path **ret)
+{
+	AUTO_VEC VEC(int64_t) locations = { 0 };
+	for (int64_t id = stack_id; id;) {
+		const struct stack_row *row = recording_row(join->recording, stack, id);
+		TRY(vec_add(&locations, row->location_id));
+		id = row->parent_id;
+	}
+	AUTO_VEC frame_list frames = { 0 };
+	for (size_t i = locations.count; i--;)
+		TRY(add_location(join, locations.items[i], &frames));
+	if (!frames.count)
+		TRY(add_marker(join, "[unattributed]", &frames));
+	TRY_ALLOC(*ret = profile_path(join->profile, frames.items,
+				      depth_of_call_site(&frames, kernel)));
+	return NULL;
+}
+
+struct error *join_stack(struct join *join, int64_t stack_id, const struct kernel *kernel,
+			 const struct path **ret)
+{
+	if (!join->first_frames)
+		TRY(index_frames(join));
+	int64_t key[] = { stack_id, table_index(kernel) };
+	const struct path **named =
+		table_put(&join->named_stacks, key, sizeof(key), sizeof(void *), NULL);
+	TRY_ALLOC(named);
+	if (!*named)
+		TRY(name_stack(join, stack_id, kernel, named));
+	*ret = *named;
+	return NULL;
+}

@@ -1,0 +1,111 @@
+/* Recordings after the join: named, summed, and with GPU work attributed to host stacks. */
+#pragma once
+
+#include "base/table.h"
+
+enum metric {
+	METRIC_SAMPLES,
+	METRIC_TIME,
+	METRIC_LAUNCHES,
+	METRIC_COUNT
+};
+extern const char *const metric_names[METRIC_COUNT];
+
+enum frame_kind {
+	FRAME_HOST,
+	FRAME_DEVICE,
+	FRAME_MARKER
+};
+
+/* A function, and a line in it. Strings are interned, so equal ones have equal addresses. */
+struct frame {
+	const char *name, *short_name;
+	const char *module, *file; /* "" if unknown */
+	uint32_t line;
+	uint16_t kind;
+	uint16_t inlined;
+};
+
+/* A list of frames, the outermost first. */
+struct path {
+	const struct frame *const *frames;
+	size_t depth;
+};
+
+struct stall_count {
+	uint32_t stall; /* index into the profile's `stalls` */
+	uint64_t samples, not_issued;
+};
+
+struct instruction {
+	const char *function; /* the mangled owner of the code section */
+	uint64_t offset;
+	const char *opcode;	 /* "" if unknown */
+	const struct path *path; /* starts with the kernel's own frame */
+	uint64_t samples;
+	VEC(struct stall_count) stalls;
+};
+
+struct amount {
+	uint64_t value;
+	double variance;
+	bool estimated;
+};
+
+/* What one host stack is charged with, of one kernel. */
+struct share {
+	const struct path *stack;
+	struct amount amounts[METRIC_COUNT];
+};
+
+struct duration_bucket {
+	int64_t bucket;
+	uint64_t launches, time_ns;
+};
+
+struct kernel {
+	const char *symbol, *name, *short_name;
+	/* For each metric, the kernel's shares sum to its total. */
+	uint64_t totals[METRIC_COUNT];
+	struct table shares;	   /* of struct share */
+	struct table instructions; /* of struct instruction */
+	struct table durations;	   /* of struct duration_bucket */
+	/* Measured, never scaled. The mean and the median are 0 without timed launches. */
+	uint64_t timed_launches;
+	double mean_ns, median_ns;
+	uint32_t registers; /* the most of any shape; 0 if unknown */
+};
+
+struct source_file {
+	const char *text;
+	size_t size;
+	bool changed;
+};
+
+struct profile_warning {
+	const char *message, *remedy;
+};
+
+struct profile {
+	uint64_t totals[METRIC_COUNT];
+	/* Kernels were traced in windows, and times were scaled up by launch counts. */
+	bool time_scaled;
+	struct table kernels;  /* from symbol to struct kernel */
+	struct table stalls;   /* the keys are the short names */
+	struct table sources;  /* from path to struct source_file */
+	struct table warnings; /* from message to struct profile_warning */
+	struct table frames, paths, strings;
+};
+
+void profile_deinit(struct profile *profile);
+
+/* These intern their results, and return NULL without memory. */
+const struct frame *profile_frame(struct profile *profile, enum frame_kind kind, const char *name,
+				  const char *module, const char *file, uint32_t line,
+				  bool inlined);
+const struct path *profile_path(struct profile *profile, const struct frame *const *frames,
+				size_t depth);
+struct kernel *profile_kernel(struct profile *profile, const char *symbol);
+
+/* Each message is kept once. */
+struct error *profile_warn(struct profile *profile, const char *message, const char *remedy);
