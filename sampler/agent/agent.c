@@ -1,0 +1,197 @@
+/*
+ * The agent's two entry points, and its thread, which lives for one recording. Nothing in the agent
+ * prints, exits, or waits for the recorder without a bound.
+ */
+#include <errno.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/packet.h"
+#include "base/util.h"
+#include "sampler/agent/callback.h"
+#include "sampler/agent/channel.h"
+#include "sampler/agent/control.h"
+#include "sampler/agent/modules.h"
+#include "sampler/agent/probe.h"
+#include "sampler/agent/thread.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define TICK (20 * MILLISECOND)
+#define WELCOME_PATIENCE (5 * SECOND)
+#define CLAIM_PATIENCE (500 * MILLISECOND)
+/* The recorder can read our memory map only while the process lives. */
+#define EXIT_PATIENCE (300 * MILLISECOND)
+
+/* One recorder at a time. The claim covers `recorder`. */
+static atomic_bool claimed;
+static int recorder = -1;
+/* Set while an agent thread drives `control`; it outlasts the claim while a stop is pending. */
+static atomic_bool driving;
+
+static void release_recorder(void)
+{
+	close_descriptor(&recorder);
+	claimed = false;
+}
+
+/* Returns the request's size, 0 if the recorder has gone, or -1 if nothing came in time. */
+static ssize_t await_request(uint64_t patience, struct agent_request *ret, int fds[PACKET_MAX_FDS])
+{
+	struct pollfd waiting = { .fd = recorder, .events = POLLIN };
+	uint64_t deadline = clock_now() + patience;
+	while (poll(&waiting, 1, (int)(patience / MILLISECOND)) < 0 && errno == EINTR &&
+	       clock_now() < deadline)
+		continue;
+	*ret = (struct agent_request){ 0 };
+	return packet_receive(recorder, ret, sizeof(*ret), fds);
+}
+
+static enum agent_attach_result connect_to(const char *name, bool check_owner)
+{
+	/* The thread of the last recording may not yet have seen its recorder go. */
+	for (uint64_t end = clock_now() + CLAIM_PATIENCE; atomic_exchange(&claimed, true);) {
+		if (clock_now() > end)
+			return AGENT_BUSY;
+		clock_sleep(MILLISECOND);
+	}
+	struct sockaddr_un address;
+	socklen_t length = packet_address(name, &address);
+	struct ucred owner = { 0 };
+	socklen_t owner_size = sizeof(owner);
+	struct agent_hello hello = { AGENT_PROTOCOL, 0, (uintptr_t)gpusample_probe_site };
+	recorder = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (recorder >= 0 && connect(recorder, (struct sockaddr *)&address, length) == 0 &&
+	    getsockopt(recorder, SOL_SOCKET, SO_PEERCRED, &owner, &owner_size) == 0 &&
+	    (!check_owner || owner.uid == 0 || owner.uid == geteuid()) &&
+	    packet_send(recorder, &hello, sizeof(hello), NULL, 0))
+		return AGENT_ATTACHED;
+	release_recorder();
+	return AGENT_UNREACHABLE;
+}
+
+/* An earlier recording whose stop is pending must end first, at the target's next CUDA call. */
+static bool await_turn(void)
+{
+	while (atomic_exchange(&driving, true)) {
+		struct pollfd waiting = { .fd = recorder, .events = POLLRDHUP };
+		if (poll(&waiting, 1, 2) > 0)
+			return false;
+	}
+	return true;
+}
+
+static void before_exit(void)
+{
+	if (control_at_exit()) {
+		for (uint64_t end = clock_now() + EXIT_PATIENCE; claimed && clock_now() < end;)
+			clock_sleep(MILLISECOND);
+	}
+	control_retire();
+}
+
+/* CUDA does not survive a fork, so the child's agent does nothing. */
+static void in_forked_child(void)
+{
+	control_after_fork();
+	channel_abandon();
+	release_recorder();
+	driving = false;
+}
+
+static bool begin_recording(bool attached_late)
+{
+	struct agent_request welcome;
+	int fds[PACKET_MAX_FDS];
+	if (await_request(WELCOME_PATIENCE, &welcome, fds) <= 0 || welcome.kind != AGENT_WELCOME ||
+	    fds[1] < 0 || !await_turn()) {
+		packet_close_fds(fds);
+		release_recorder();
+		return false;
+	}
+	if (!channel_open(fds[0], fds[1])) {
+		driving = false;
+		release_recorder();
+		return false;
+	}
+	control_begin(agent_callback, attached_late);
+	/* After CUPTI is loaded, so that our exit handler runs before its own. */
+	static bool hooked;
+	if (!hooked)
+		hooked = pthread_atfork(NULL, NULL, in_forked_child) == 0 &&
+			 atexit(before_exit) == 0;
+	return true;
+}
+
+/* Returns false once the recorder has gone. */
+static bool serve_recorder(void)
+{
+	struct agent_request request;
+	int fds[PACKET_MAX_FDS];
+	ssize_t size = await_request(TICK, &request, fds);
+	if (request.kind == AGENT_COMPUTE_CRC && fds[0] >= 0 && nvidia.cuptiGetCubinCrc &&
+	    control_lock_cupti()) {
+		modules_answer_crc(request.id, fds[0], request.size);
+		control_unlock_cupti();
+	}
+	packet_close_fds(fds);
+	return size != 0;
+}
+
+static void *run(void *must_begin)
+{
+	in_agent = true;
+	pthread_setname_np(pthread_self(), "gpusample");
+	if (must_begin && !begin_recording(true))
+		return NULL;
+	while (serve_recorder()) {
+		if (shared->stop_requested)
+			control_request_stop();
+		control_tick();
+	}
+	channel_close();
+	release_recorder();
+	control_request_stop();
+	for (control_tick(); !control_is_idle(); control_tick())
+		clock_sleep(TICK);
+	driving = false;
+	return NULL;
+}
+
+static bool start_thread(bool must_begin)
+{
+	pthread_t thread;
+	if (!thread_start(run, must_begin ? &claimed : NULL, &thread))
+		return false;
+	pthread_detach(thread);
+	return true;
+}
+
+/* Called on a thread that the recorder made in a running process. */
+EXPORT enum agent_attach_result gpusample_attach(const char *socket_name);
+EXPORT enum agent_attach_result gpusample_attach(const char *socket_name)
+{
+	enum agent_attach_result result = connect_to(socket_name, false);
+	if (result != AGENT_ATTACHED || start_thread(true))
+		return result;
+	release_recorder();
+	return AGENT_NO_THREAD;
+}
+
+/* Called by the driver as it starts, because of CUDA_INJECTION64_PATH. It must return 1. */
+EXPORT int InitializeInjection(void);
+EXPORT int InitializeInjection(void)
+{
+	int target_errno = errno;
+	const char *socket_name = secure_getenv(AGENT_SOCKET_VARIABLE);
+	in_agent = true;
+	/* The variable outlives the recorder, after which anyone may take the socket's name. */
+	if (socket_name && connect_to(socket_name, true) == AGENT_ATTACHED &&
+	    begin_recording(false) && !start_thread(false)) {
+		channel_close();
+		release_recorder();
+		control_request_stop();
+	}
+	in_agent = false;
+	errno = target_errno;
+	return 1;
+}

@@ -1,0 +1,167 @@
+#include "sampler/agent/callback.h"
+
+#include <errno.h>
+
+#include "base/util.h"
+#include "sampler/agent/capture.h"
+#include "sampler/agent/channel.h"
+#include "sampler/agent/control.h"
+#include "sampler/agent/gate.h"
+#include "sampler/agent/launch.h"
+#include "sampler/agent/modules.h"
+#include "sampler/agent/thread.h"
+
+enum call_kind {
+	CALL_UNCLASSIFIED,
+	CALL_PASSIVE, /* only waits or queries, perhaps for very long: it stays outside the gate */
+	CALL_WORK,
+	CALL_LAUNCH,
+	CALL_BEGIN_CAPTURE,
+	CALL_END_CAPTURE,
+	CALL_DESTROY_STREAM,
+};
+
+enum {
+	CACHED_KINDS = 2048
+};
+
+/* By name, so that a call newer than our headers is gated unless it is plainly passive. */
+static enum call_kind classify(CUpti_CallbackId id, const char *name)
+{
+	static const struct {
+		const char *prefix;
+		enum call_kind kind;
+	} rules[] = {
+		{ "cuStreamBeginCapture", CALL_BEGIN_CAPTURE },
+		{ "cuStreamEndCapture", CALL_END_CAPTURE },
+		{ "cuStreamDestroy", CALL_DESTROY_STREAM },
+		{ "cuCtxSynchronize", CALL_PASSIVE },
+		{ "cuStreamSynchronize", CALL_PASSIVE },
+		{ "cuEventSynchronize", CALL_PASSIVE },
+		{ "cuStreamQuery", CALL_PASSIVE },
+		{ "cuEventQuery", CALL_PASSIVE },
+		{ "cuEventElapsedTime", CALL_PASSIVE },
+		{ "cuStreamIsCapturing", CALL_PASSIVE },
+		{ "cuStreamGet", CALL_PASSIVE },
+		{ "cuCtxGet", CALL_PASSIVE },
+		{ "cuDeviceGet", CALL_PASSIVE },
+		{ "cuDevicePrimaryCtxGetState", CALL_PASSIVE },
+		{ "cuDriverGet", CALL_PASSIVE },
+		{ "cuPointerGet", CALL_PASSIVE },
+		{ "cuGet", CALL_PASSIVE },
+	};
+	if (launch_is_entry_point(id))
+		return CALL_LAUNCH;
+	for (size_t i = 0; name && i < ARRAY_SIZE(rules); i++) {
+		if (starts_with(name, rules[i].prefix))
+			return rules[i].kind;
+	}
+	return CALL_WORK;
+}
+
+static enum call_kind kind_of(CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+	static atomic_uchar kinds[CACHED_KINDS];
+	if (id >= CACHED_KINDS)
+		return classify(id, call->functionName);
+	enum call_kind kind = atomic_load_explicit(&kinds[id], memory_order_relaxed);
+	if (kind == CALL_UNCLASSIFIED)
+		kinds[id] = kind = classify(id, call->functionName);
+	return kind;
+}
+
+static void call_entered(CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+	enum call_kind kind = kind_of(id, call);
+	if (kind == CALL_PASSIVE)
+		return;
+	if (kind != CALL_LAUNCH) {
+		gate_enter(kind == CALL_BEGIN_CAPTURE);
+		return;
+	}
+	struct context *context = context_track(call);
+	control_before_launch(context);
+	gate_enter(false);
+	if (channel_is_open())
+		launch_entered(id, call, context ? context->device : 0);
+}
+
+/* All of these calls have the stream as their first parameter. */
+static void track_capture(enum call_kind kind, const CUpti_CallbackData *call)
+{
+	CUstream stream = call->functionParams ? *(const CUstream *)call->functionParams : NULL;
+	CUresult result = *(const CUresult *)call->functionReturnValue;
+	bool per_thread = ends_with(call->functionName, "_ptsz");
+	/* Other errors mean that the capture was spoilt, and has ended all the same. */
+	bool still_open = result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
+			  result == CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+	if (kind == CALL_BEGIN_CAPTURE && result == CUDA_SUCCESS)
+		capture_began(stream, per_thread);
+	else if (kind == CALL_END_CAPTURE && !still_open)
+		capture_ended(stream, per_thread);
+	else if (kind == CALL_DESTROY_STREAM && result == CUDA_SUCCESS)
+		capture_stream_destroyed(stream);
+}
+
+static void call_returned(CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+	enum call_kind kind = kind_of(id, call);
+	if (kind == CALL_LAUNCH)
+		launch_returned(call);
+	else if (kind > CALL_LAUNCH)
+		track_capture(kind, call);
+	if (kind != CALL_PASSIVE)
+		gate_leave();
+	control_after_call(call);
+}
+
+static void resource_changed(CUpti_CallbackId id, const CUpti_ResourceData *resource)
+{
+	switch (id) {
+	case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+		launch_saw_module();
+		modules_offer(resource, true);
+		control_module_changed(true);
+		break;
+	case CUPTI_CBID_RESOURCE_MODULE_PROFILED:
+		if (modules_offer(resource, false))
+			launch_saw_module();
+		break;
+	case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+		control_module_changed(false);
+		break;
+	case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+		launch_saw_graph_node();
+		break;
+	case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+		control_context_ending(resource->context);
+		break;
+	default:
+		break;
+	}
+}
+
+void CUPTIAPI agent_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+			     const void *data)
+{
+	if (!control_is_active() || !data)
+		return;
+	if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+		const CUpti_StateData *state = data;
+		control_fatal_error(state->notification.result, state->notification.message);
+		return;
+	}
+	if (in_agent)
+		return;
+	in_agent = true;
+	int target_errno = errno;
+	const CUpti_CallbackData *call = data;
+	if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+		resource_changed(id, data);
+	else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call->callbackSite == CUPTI_API_ENTER)
+		call_entered(id, call);
+	else if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+		call_returned(id, call);
+	errno = target_errno;
+	in_agent = false;
+}

@@ -1,0 +1,21 @@
+/*
+ * Stream captures. A launch into one runs nothing, and a change of sampling during one can spoil
+ * it.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "sampler/agent/libraries.h"
+
+void capture_reset(void);
+/* `per_thread` says that the call was a _ptsz one, for which stream 0 is the thread's own. */
+void capture_began(CUstream stream, bool per_thread);
+void capture_ended(CUstream stream, bool per_thread);
+void capture_stream_destroyed(CUstream stream);
+/* A graph gained a node from a call on a stream, which gives away a capture older than the attach.
+ */
+void capture_noticed(void);
+
+bool capture_is_open(void);
+bool capture_includes(CUstream stream, bool per_thread);

@@ -1,0 +1,157 @@
+#include "sampler/agent/channel.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/util.h"
+
+/* Unread cubins are memory of the target's. */
+#define SPOOL_BACKLOG_LIMIT ((uint64_t)256 << 20)
+
+struct agent_shared *shared;
+struct agent_settings settings;
+
+static atomic_bool is_open;
+static pthread_mutex_t ring_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t spool_lock = PTHREAD_MUTEX_INITIALIZER;
+static int spool = -1;
+static uint64_t spool_written;
+
+static void *map_over_shared(int flags, int fd)
+{
+	return mmap(shared, sizeof(*shared), PROT_READ | PROT_WRITE,
+		    flags | (shared ? MAP_FIXED : 0), fd, 0);
+}
+
+static void unshare_memory(void)
+{
+	is_open = false;
+	if (shared)
+		(void)map_over_shared(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
+bool channel_open(int memory_fd, int spool_fd)
+{
+	void *memory = map_over_shared(MAP_SHARED, memory_fd);
+	close(memory_fd);
+	if (memory == MAP_FAILED) {
+		close(spool_fd);
+		return false;
+	}
+	shared = memory;
+	settings = shared->settings;
+	settings.cupti_path[sizeof(settings.cupti_path) - 1] = '\0';
+	pthread_mutex_lock(&spool_lock);
+	spool = spool_fd;
+	spool_written = 0;
+	pthread_mutex_unlock(&spool_lock);
+	is_open = true;
+	return true;
+}
+
+void channel_close(void)
+{
+	unshare_memory();
+	pthread_mutex_lock(&spool_lock);
+	close_descriptor(&spool);
+	pthread_mutex_unlock(&spool_lock);
+}
+
+bool channel_is_open(void)
+{
+	return atomic_load_explicit(&is_open, memory_order_acquire);
+}
+
+void channel_abandon(void)
+{
+	pthread_mutex_init(&ring_lock, NULL);
+	pthread_mutex_init(&spool_lock, NULL);
+	channel_close();
+}
+
+static uint64_t ring_put(uint64_t position, const void *data, size_t size)
+{
+	if (!size)
+		return position;
+	size_t at = position % AGENT_RING_SIZE;
+	size_t first = MIN(size, AGENT_RING_SIZE - at);
+	memcpy(shared->ring + at, data, first);
+	memcpy(shared->ring, (const char *)data + first, size - first);
+	return position + size;
+}
+
+bool channel_send_parts(enum message_kind kind, const void *head, size_t head_size,
+			const char *text, const void *tail, size_t tail_size)
+{
+	size_t length = text ? strnlen(text, AGENT_MAX_NAME) : 0;
+	size_t size = head_size + length + (text != NULL) + tail_size;
+	struct message_header header = { kind, (uint32_t)size };
+	/* Bulk data leaves room for the messages that give it its meaning. */
+	size_t capacity = tail_size ? AGENT_RING_SIZE / 8 * 7 : AGENT_RING_SIZE;
+
+	pthread_mutex_lock(&ring_lock);
+	uint64_t position = shared->ring_written;
+	bool fits = channel_is_open() && size <= AGENT_MAX_MESSAGE &&
+		    position - shared->ring_read + sizeof(header) + size <= capacity;
+	if (fits) {
+		position = ring_put(position, &header, sizeof(header));
+		position = ring_put(position, head, head_size);
+		position = ring_put(position, text, length);
+		position = ring_put(position, "", text != NULL);
+		shared->ring_written = ring_put(position, tail, tail_size);
+	}
+	pthread_mutex_unlock(&ring_lock);
+	return fits;
+}
+
+bool channel_send(enum message_kind kind, const void *head, size_t head_size, const char *text)
+{
+	bool sent = channel_send_parts(kind, head, head_size, text, NULL, 0);
+	if (!sent)
+		channel_count(COUNTER_LOST_MESSAGES, 1);
+	return sent;
+}
+
+static bool spool_accepts(size_t size)
+{
+	/* A write past the limit on file sizes would kill the target with SIGXFSZ. */
+	struct rlimit limit;
+	return spool >= 0 && spool_written - shared->spool_read < SPOOL_BACKLOG_LIMIT &&
+	       getrlimit(RLIMIT_FSIZE, &limit) == 0 && spool_written + size <= limit.rlim_cur;
+}
+
+void channel_send_cubin(uint64_t crc, const void *cubin, size_t size)
+{
+	pthread_mutex_lock(&spool_lock);
+	struct message_cubin message = { crc, spool_written, size };
+	/* Not pwrite(): an application thread must not be cancelled while it holds our lock. */
+	if (spool_accepts(size) &&
+	    syscall(SYS_pwrite64, spool, cubin, size, spool_written) == (long)size &&
+	    channel_send_parts(MESSAGE_CUBIN, &message, sizeof(message), NULL, NULL, 0))
+		spool_written += size;
+	else
+		channel_count(COUNTER_LOST_CUBINS, 1);
+	pthread_mutex_unlock(&spool_lock);
+}
+
+void channel_notice(enum agent_notice notice, CUptiResult result, const char *detail)
+{
+	struct message_notice message = { notice, result };
+	channel_send(MESSAGE_NOTICE, &message, sizeof(message), detail ? detail : "");
+}
+
+void channel_log_launch(union agent_launch launch)
+{
+	uint64_t slot = atomic_load_explicit(&shared->launches_written, memory_order_relaxed);
+	do {
+		uint64_t read = atomic_load_explicit(&shared->launches_read, memory_order_acquire);
+		if ((int64_t)(slot - read) >= AGENT_LAUNCH_SLOTS) {
+			shared->shapes[launch.shape].unlogged++;
+			return;
+		}
+	} while (!atomic_compare_exchange_weak(&shared->launches_written, &slot, slot + 1));
+	atomic_store_explicit(&shared->launches[slot % AGENT_LAUNCH_SLOTS], launch.word,
+			      memory_order_release);
+}

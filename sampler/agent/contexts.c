@@ -1,0 +1,136 @@
+#include "sampler/agent/contexts.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "sampler/agent/thread.h"
+
+#define INSPECTION_PATIENCE (500 * MILLISECOND)
+
+struct context contexts[MAX_CONTEXTS];
+static pthread_mutex_t add_lock;
+
+void contexts_reset(void)
+{
+	pthread_mutex_init(&add_lock, NULL);
+	memset(contexts, 0, sizeof(contexts));
+}
+
+static struct context *with_key(uint64_t key)
+{
+	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+		if (atomic_load_explicit(&contexts[i].key, memory_order_acquire) == key)
+			return &contexts[i];
+	}
+	return NULL;
+}
+
+static uint64_t key_of(const CUpti_CallbackData *call)
+{
+	return (uint64_t)call->contextUid + 1;
+}
+
+struct context *context_find(const CUpti_CallbackData *call)
+{
+	return call->context ? with_key(key_of(call)) : NULL;
+}
+
+struct context *context_track(const CUpti_CallbackData *call)
+{
+	struct context *context = context_find(call);
+	uint32_t device;
+	if (context || !call->context ||
+	    nvidia.cuptiGetDeviceId(call->context, &device) != CUPTI_SUCCESS)
+		return context;
+	pthread_mutex_lock(&add_lock);
+	context = context_find(call);
+	if (!context && (context = with_key(0))) {
+		context->handle = call->context;
+		context->device = device;
+		context->needs_attention = true;
+		context->inspected = context->refused = false;
+		context->overflows = 0;
+		context->key = key_of(call);
+	}
+	pthread_mutex_unlock(&add_lock);
+	return context;
+}
+
+struct context *context_by_handle(CUcontext handle)
+{
+	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+		if (contexts[i].key && contexts[i].handle == handle)
+			return &contexts[i];
+	}
+	return NULL;
+}
+
+void context_forget(struct context *context)
+{
+	context->sampler = NULL;
+	context->key = 0;
+}
+
+struct inspection {
+	CUcontext context;
+	struct message_device description;
+	size_t free_bytes;
+};
+
+static uint32_t attribute(CUdevice device, CUdevice_attribute which)
+{
+	int value = 0;
+	return nvidia.cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? (uint32_t)value
+										  : 0;
+}
+
+/* What a query fails to give stays unknown. */
+static void *inspect(void *argument)
+{
+	struct inspection *inspection = argument;
+	struct message_device *description = &inspection->description;
+	in_agent = true;
+	CUdevice device;
+	if (nvidia.cuDeviceGet(&device, (int)description->device) == CUDA_SUCCESS) {
+		CUuuid uuid = { 0 };
+		(void)nvidia.cuDeviceGetUuid_v2(&uuid, device);
+		memcpy(description->uuid, uuid.bytes, sizeof(description->uuid));
+		(void)nvidia.cuDeviceGetName(description->name, sizeof(description->name) - 1,
+					     device);
+		description->sm_count = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+		description->clock_khz = attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+		description->architecture =
+			attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+			attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+	}
+	if (nvidia.cuCtxSetCurrent(inspection->context) == CUDA_SUCCESS) {
+		size_t free_bytes, total_bytes;
+		if (nvidia.cuMemGetInfo_v2(&free_bytes, &total_bytes) == CUDA_SUCCESS)
+			inspection->free_bytes = free_bytes;
+		(void)nvidia.cuCtxSetCurrent(NULL);
+	}
+	return NULL;
+}
+
+/* CUDA may not be queried from inside a callback, so a short-lived thread does it. */
+size_t context_inspect(struct context *context)
+{
+	context->description = (struct message_device){ .device = context->device };
+	AUTO_FREE struct inspection *inspection = malloc(sizeof(*inspection));
+	if (!inspection)
+		return SIZE_MAX;
+	*inspection = (struct inspection){ context->handle, context->description, SIZE_MAX };
+	pthread_t thread;
+	if (!thread_start(inspect, inspection, &thread))
+		return SIZE_MAX;
+	struct timespec deadline = clock_timespec(clock_read(CLOCK_REALTIME) + INSPECTION_PATIENCE);
+	if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
+		/* The thread will still write its answer, so that memory stays. */
+		pthread_detach(thread);
+		inspection = NULL;
+		return SIZE_MAX;
+	}
+	context->description = inspection->description;
+	return inspection->free_bytes;
+}

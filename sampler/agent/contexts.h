@@ -1,0 +1,37 @@
+/* The target's CUDA contexts, as launches reveal them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "sampler/agent/libraries.h"
+#include "sampler/agent/protocol.h"
+
+struct context {
+	/* Handles are reused after a device reset, and this is not. 0 marks a free entry. */
+	_Atomic uint64_t key;
+	CUcontext handle;
+	uint32_t device;
+	/* Whether control has yet to act on this context. */
+	atomic_bool needs_attention;
+	/* The rest belongs to the holder of the gate. */
+	bool inspected, refused;
+	unsigned overflows;
+	struct message_device description;
+	struct pc_sampler *sampler;
+};
+
+enum {
+	MAX_CONTEXTS = 64
+};
+extern struct context contexts[MAX_CONTEXTS];
+
+void contexts_reset(void);
+/* The context that is current in a call, or NULL. Takes no lock. */
+struct context *context_find(const CUpti_CallbackData *call);
+/* The same, but adds a new one. NULL if there is none, or no room. */
+struct context *context_track(const CUpti_CallbackData *call);
+struct context *context_by_handle(CUcontext handle);
+void context_forget(struct context *context);
+
+/* Fills in the description, and returns the free device memory, or SIZE_MAX if that is unknown. */
+size_t context_inspect(struct context *context);

@@ -1,0 +1,146 @@
+#include "sampler/agent/gate.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+
+/* Enabling PC sampling allocates device memory, and may take most of a second. */
+#define LONGEST_WAIT (2 * SECOND)
+#define POLL_INTERVAL (20 * MICROSECOND)
+
+enum {
+	LANES = 32,
+	SPINS = 200
+};
+enum position {
+	OPEN,
+	CLOSED,
+	CLOSED_TO_CAPTURES
+};
+
+/* Threads count themselves in separate cache lines, so that launching in parallel costs no more. */
+static struct {
+	_Alignas(64) atomic_int inside;
+} lanes[LANES];
+static atomic_uint position, generation, next_lane, waiting;
+static _Atomic uint64_t closed_at;
+
+static __thread struct visitor {
+	unsigned generation, lane, depth;
+	uint64_t time_spent;
+} visitor;
+
+static struct visitor *this_visitor(void)
+{
+	struct visitor *self = &visitor;
+	unsigned current = atomic_load_explicit(&generation, memory_order_relaxed);
+	if (self->generation != current)
+		*self = (struct visitor){ .generation = current, .lane = next_lane++ % LANES };
+	return self;
+}
+
+void gate_reset(void)
+{
+	generation++;
+	position = OPEN;
+	waiting = 0;
+	for (size_t i = 0; i < LANES; i++)
+		lanes[i].inside = 0;
+}
+
+/* Raw system calls, because libc's are points at which a thread can be cancelled. */
+static void sleep_while_at(unsigned seen, uint64_t ns)
+{
+	struct timespec timeout = clock_timespec(ns);
+	syscall(SYS_futex, &position, FUTEX_WAIT_PRIVATE, seen, &timeout, NULL, 0);
+}
+
+static void move_to(enum position next)
+{
+	position = next;
+	if (waiting)
+		syscall(SYS_futex, &position, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void gate_enter(bool begins_capture)
+{
+	struct visitor *self = this_visitor();
+	if (self->depth++)
+		return;
+	atomic_int *inside = &lanes[self->lane].inside;
+	for (;;) {
+		(*inside)++;
+		unsigned seen = position;
+		if (seen == OPEN || (seen == CLOSED_TO_CAPTURES && !begins_capture))
+			return;
+		/* Counted from the closing, so that a stuck holder costs each thread one wait. */
+		uint64_t deadline = closed_at + LONGEST_WAIT, now = clock_now();
+		if (now >= deadline)
+			return;
+		(*inside)--;
+		waiting++;
+		sleep_while_at(seen, deadline - now);
+		waiting--;
+		self->time_spent += clock_now() - now;
+	}
+}
+
+void gate_leave(void)
+{
+	struct visitor *self = this_visitor();
+	if (self->depth && --self->depth == 0)
+		lanes[self->lane].inside--;
+}
+
+static bool others_inside(const struct visitor *self)
+{
+	for (size_t i = 0; i < LANES; i++) {
+		if (lanes[i].inside > (self->depth && i == self->lane))
+			return true;
+	}
+	return false;
+}
+
+bool gate_close(uint64_t patience_ns)
+{
+	struct visitor *self = this_visitor();
+	unsigned expected = OPEN;
+	if (position != OPEN)
+		return false;
+	/* Before the closing, or a thread might see it with an old time and pass. */
+	uint64_t start = closed_at = clock_now();
+	if (!atomic_compare_exchange_strong(&position, &expected, CLOSED))
+		return false;
+	for (unsigned round = 0; others_inside(self); round++) {
+		if (clock_now() - start > patience_ns) {
+			gate_open();
+			return false;
+		}
+		if (round >= SPINS)
+			sleep_while_at(CLOSED, POLL_INTERVAL);
+	}
+	return true;
+}
+
+void gate_hold_captures_only(void)
+{
+	move_to(CLOSED_TO_CAPTURES);
+	/* The threads that waited are inside a CUPTI callback: let them get out of it. */
+	for (uint64_t end = clock_now() + 20 * MILLISECOND; waiting && clock_now() < end;)
+		sleep_while_at(CLOSED_TO_CAPTURES, POLL_INTERVAL);
+}
+
+void gate_open(void)
+{
+	this_visitor()->time_spent += clock_now() - closed_at;
+	move_to(OPEN);
+}
+
+uint64_t gate_time_spent(void)
+{
+	return this_visitor()->time_spent;
+}

@@ -1,0 +1,29 @@
+/*
+ * The gate keeps other threads out of the driver while one thread changes the state of PC sampling.
+ * Without it, CUPTI's lock and the driver's are taken in opposite orders and deadlock. Every wait
+ * is bounded, and the gate fails open.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Forgets the calls of an earlier recording, whose exits were never seen. */
+void gate_reset(void);
+
+/* Around each driver call that does more than wait or query. An exit without an entry is ignored.
+ */
+void gate_enter(bool begins_capture);
+void gate_leave(void);
+
+/*
+ * Makes this the only thread in the driver, or gives up after `patience_ns`. At most one thread
+ * holds the gate closed, so it also guards the state of sampling.
+ */
+bool gate_close(uint64_t patience_ns);
+/* Lets all calls through again but those that begin a capture; the holder stays the holder. */
+void gate_hold_captures_only(void);
+void gate_open(void);
+
+/* How long this thread has waited at the gate, or held it, in all. */
+uint64_t gate_time_spent(void);

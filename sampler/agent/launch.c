@@ -1,0 +1,217 @@
+#include "sampler/agent/launch.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/util.h"
+#include "sampler/agent/capture.h"
+#include "sampler/agent/channel.h"
+#include "sampler/agent/gate.h"
+#include "sampler/agent/probe.h"
+#include "sampler/agent/shapes.h"
+#include "sampler/agent/tracing.h"
+
+#define SLOW_LAUNCH (250 * MILLISECOND)
+/* A stack that took longer was preempted; all of that time would distort the budget. */
+#define LONGEST_COUNTED_STACK MILLISECOND
+
+enum {
+	RENEWED_ALLOWANCE = 8
+};
+
+extern void *__libc_stack_end; /* NOLINT: glibc's name */
+
+static __thread struct launcher {
+	uint64_t random_state;
+	uintptr_t stack_top;
+	/* The call under way. */
+	bool entered, captured, loaded_module;
+	union agent_launch launch;
+	uint64_t entered_at, gate_time;
+} launcher;
+
+#define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
+
+bool launch_is_entry_point(CUpti_CallbackId id)
+{
+	switch (id) {
+	case ID(cuLaunchKernel):
+	case ID(cuLaunchKernel_ptsz):
+	case ID(cuLaunchKernelEx):
+	case ID(cuLaunchKernelEx_ptsz):
+	case ID(cuLaunchCooperativeKernel):
+	case ID(cuLaunchCooperativeKernel_ptsz):
+	case ID(cuLaunchCooperativeKernelMultiDevice):
+	case ID(cuGraphLaunch):
+	case ID(cuGraphLaunch_ptsz):
+	case ID(cuLaunch):
+	case ID(cuLaunchGrid):
+	case ID(cuLaunchGridAsync):
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The driver's parameter structs differ in type but share these names. */
+#define COPY_LAUNCH(source)                                                                        \
+	do {                                                                                       \
+		shape->grid[0] = (source)->gridDimX;                                               \
+		shape->grid[1] = (source)->gridDimY;                                               \
+		shape->grid[2] = (source)->gridDimZ;                                               \
+		shape->block[0] = (source)->blockDimX;                                             \
+		shape->block[1] = (source)->blockDimY;                                             \
+		shape->block[2] = (source)->blockDimZ;                                             \
+		stream = (source)->hStream;                                                        \
+	} while (0)
+
+/* Returns the stream. Each _ptsz call has the parameters of its twin. */
+static CUstream describe(CUpti_CallbackId id, const CUpti_CallbackData *call,
+			 struct shape_description *shape)
+{
+	const void *parameters = call->functionParams;
+	CUstream stream = NULL;
+	switch (id) {
+	case ID(cuGraphLaunch):
+	case ID(cuGraphLaunch_ptsz):
+		/* symbolName is not valid here. */
+		shape->graph = ((const cuGraphLaunch_params *)parameters)->hGraph;
+		return ((const cuGraphLaunch_params *)parameters)->hStream;
+	case ID(cuLaunchKernel):
+	case ID(cuLaunchKernel_ptsz):
+		COPY_LAUNCH((const cuLaunchKernel_params *)parameters);
+		break;
+	case ID(cuLaunchCooperativeKernel):
+	case ID(cuLaunchCooperativeKernel_ptsz):
+		COPY_LAUNCH((const cuLaunchCooperativeKernel_params *)parameters);
+		break;
+	case ID(cuLaunchKernelEx):
+	case ID(cuLaunchKernelEx_ptsz): {
+		const CUlaunchConfig *config =
+			((const cuLaunchKernelEx_params *)parameters)->config;
+		if (config)
+			COPY_LAUNCH(config);
+		break;
+	}
+	default:
+		/* The oldest calls do not carry all dimensions; the kernel's record will. */
+		break;
+	}
+	shape->symbol = call->symbolName;
+	return stream;
+}
+
+void launch_entered(CUpti_CallbackId id, const CUpti_CallbackData *call, uint32_t device)
+{
+	struct launcher *self = &launcher;
+	struct shape_description shape = { .device = device };
+	CUstream stream = describe(id, call, &shape);
+	bool compound = shape.graph || id == ID(cuLaunchCooperativeKernelMultiDevice);
+
+	self->entered = true;
+	self->loaded_module = false;
+	self->captured = capture_is_open() &&
+			 capture_includes(stream, ends_with(call->functionName, "_ptsz"));
+	self->launch = (union agent_launch){
+		.correlation = call->correlationId,
+		.shape = shapes_identify(&shape),
+		.flags = LAUNCH_VALID | tracing_launch_flags() | (compound ? LAUNCH_COMPOUND : 0),
+	};
+	self->entered_at = clock_coarse();
+	self->gate_time = gate_time_spent();
+}
+
+void launch_saw_graph_node(void)
+{
+	struct launcher *self = &launcher;
+	if (self->entered && !(self->launch.flags & LAUNCH_COMPOUND)) {
+		self->captured = true;
+		capture_noticed();
+	}
+}
+
+void launch_saw_module(void)
+{
+	launcher.loaded_module = true;
+}
+
+static uintptr_t find_stack_top(void)
+{
+	/* For the main thread pthread_getattr_np would parse all of /proc/self/maps. */
+	if (syscall(SYS_gettid) == getpid())
+		return (uintptr_t)__libc_stack_end;
+	pthread_attr_t attributes;
+	if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+		return 0;
+	void *bottom = NULL;
+	size_t size = 0;
+	pthread_attr_getstack(&attributes, &bottom, &size);
+	pthread_attr_destroy(&attributes);
+	return (uintptr_t)bottom + size;
+}
+
+static void take_stack(struct launcher *self)
+{
+	if (!self->stack_top)
+		self->stack_top = find_stack_top();
+	uint64_t start = clock_now();
+	gpusample_probe_site(self->launch.correlation, self->stack_top);
+	uint64_t cost = clock_now() - start;
+	channel_count(COUNTER_STACK_NS, MIN(cost, LONGEST_COUNTED_STACK));
+	channel_count(COUNTER_STACKS, 1);
+	self->launch.flags |= LAUNCH_SAMPLED;
+}
+
+/* At random, because a fixed interval would beat against a training loop. */
+static bool draw(struct launcher *self)
+{
+	static _Atomic uint64_t threads;
+	if (!self->random_state) {
+		uint64_t seed = settings.seed + threads++;
+		self->random_state = random_next(&seed);
+	}
+	struct agent_shape_control *control = &shared->shapes[self->launch.shape];
+	uint32_t level = atomic_load_explicit(&control->level, memory_order_relaxed);
+	level = MIN(level, AGENT_MAX_LEVEL);
+	self->launch.level = (uint8_t)level;
+	if (random_next(&self->random_state) & ((UINT64_C(1) << level) - 1))
+		return false;
+	/* A rare shape may turn frequent sooner than the recorder can answer. */
+	if (--control->allowance <= 0) {
+		control->allowance = RENEWED_ALLOWANCE;
+		control->level = level + 1;
+	}
+	return true;
+}
+
+static void report_if_slow(const struct launcher *self)
+{
+	uint64_t took = clock_coarse() - self->entered_at;
+	if (took < SLOW_LAUNCH || self->loaded_module || shared->state != AGENT_SAMPLING ||
+	    took < SLOW_LAUNCH + (gate_time_spent() - self->gate_time))
+		return;
+	uint64_t now = clock_read(CLOCK_REALTIME);
+	struct message_slow_launch message = { now - took, now };
+	channel_send(MESSAGE_SLOW_LAUNCH, &message, sizeof(message), NULL);
+}
+
+/* The stack is taken on the way out, when the GPU already has its work and failures are known. */
+void launch_returned(const CUpti_CallbackData *call)
+{
+	struct launcher *self = &launcher;
+	bool entered = self->entered && self->launch.correlation == call->correlationId;
+	self->entered = false;
+	if (!entered || *(const CUresult *)call->functionReturnValue != CUDA_SUCCESS)
+		return;
+	if (self->captured) {
+		channel_count(COUNTER_CAPTURED_LAUNCHES, 1);
+		return;
+	}
+	report_if_slow(self);
+	self->launch.flags |= tracing_launch_flags() & LAUNCH_TRACED;
+	if (settings.stacks == STACKS_ALL || (settings.stacks == STACKS_SAMPLED && draw(self)))
+		take_stack(self);
+	channel_log_launch(self->launch);
+}

@@ -1,0 +1,104 @@
+#include "sampler/agent/libraries.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "base/util.h"
+#include "sampler/agent/channel.h"
+#include "sampler/agent/cupti_search.h"
+
+struct nvidia nvidia;
+static char cupti_path[PATH_MAX];
+
+struct binding {
+	const char *name;
+	void *slot;
+};
+
+#define BINDING(name) { #name, &nvidia.name },
+static const struct binding driver_bindings[] = { DRIVER_FUNCTIONS(BINDING) };
+static const struct binding cupti_bindings[] = { CUPTI_FUNCTIONS(BINDING) };
+
+static bool bind_all(void *library, const struct binding *bindings, size_t count)
+{
+	for (size_t i = 0; library && i < count; i++) {
+		void *address = dlsym(library, bindings[i].name);
+		if (!address)
+			return false;
+		memcpy(bindings[i].slot, &address, sizeof(address));
+	}
+	return library;
+}
+
+static bool load_cupti(int driver_version)
+{
+	/* Two copies in one process would fight over the driver, so a loaded one always wins. */
+	if (!find_loaded_library("libcupti", cupti_path)) {
+		if (settings.cupti_path[0]) {
+			memcpy(cupti_path, settings.cupti_path, sizeof(cupti_path));
+		} else if (!cupti_search(driver_version / 1000, cupti_path)) {
+			channel_notice(NOTICE_NO_CUPTI, CUPTI_SUCCESS, NULL);
+			return false;
+		}
+	}
+	if (!bind_all(dlopen(cupti_path, RTLD_NOW), cupti_bindings, ARRAY_SIZE(cupti_bindings))) {
+		channel_notice(NOTICE_CUPTI_UNUSABLE, CUPTI_SUCCESS, dlerror());
+		return false;
+	}
+	CUptiResult result = nvidia.cuptiGetVersion(&nvidia.cupti_version);
+	if (result != CUPTI_SUCCESS || nvidia.cupti_version < CUPTI_12_4) {
+		channel_notice(result ? NOTICE_CUPTI_UNUSABLE : NOTICE_CUPTI_TOO_OLD, result,
+			       cupti_path);
+		return false;
+	}
+	return true;
+}
+
+bool libraries_load(void)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+	int driver_version = 0;
+	if (!bind_all(driver, driver_bindings, ARRAY_SIZE(driver_bindings)) ||
+	    nvidia.cuDriverGetVersion(&driver_version) != CUDA_SUCCESS) {
+		channel_notice(NOTICE_NO_DRIVER, CUPTI_SUCCESS, dlerror());
+		return false;
+	}
+	if (!load_cupti(driver_version))
+		return false;
+	struct message_versions versions = { (uint32_t)driver_version, nvidia.cupti_version };
+	channel_send(MESSAGE_VERSIONS, &versions, sizeof(versions), cupti_path);
+	return true;
+}
+
+static bool same_file(const char *one, const char *other)
+{
+	AUTO_FREE char *real_one = realpath(one, NULL);
+	AUTO_FREE char *real_other = realpath(other, NULL);
+	return real_one && real_other && strcmp(real_one, real_other) == 0;
+}
+
+/*
+ * CUPTI opens these by name alone. It samples nothing if that fails, and crashes if it gets another
+ * installation's, so its own siblings are loaded first.
+ */
+bool libraries_prepare_sampling(void)
+{
+	static const char *const names[] = { "libnvperf_host.so", "libnvperf_target.so" };
+	char cupti[PATH_MAX], sibling[PATH_MAX + 32], loaded[PATH_MAX];
+	if (!find_loaded_library("libcupti", cupti))
+		memcpy(cupti, cupti_path, sizeof(cupti));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		snprintf(sibling, sizeof(sibling), "%.*s%s", (int)(path_base(cupti) - cupti), cupti,
+			 names[i]);
+		bool is_loaded = find_loaded_library(names[i], loaded);
+		if (is_loaded && !same_file(loaded, sibling)) {
+			channel_notice(NOTICE_NVPERF_MISMATCH, CUPTI_SUCCESS, loaded);
+			return false;
+		}
+		/* If there is no sibling, CUPTI will give no stall reasons, and that is reported.
+		 */
+		if (!is_loaded)
+			(void)dlopen(sibling, RTLD_NOW);
+	}
+	return true;
+}

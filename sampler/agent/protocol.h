@@ -1,0 +1,257 @@
+/*
+ * What the agent and the recorder say to each other.
+ *
+ * The agent connects to the recorder's abstract socket and sends a hello. The welcome carries two
+ * descriptors: the shared memory below, and the spool, a file through which cubins travel. After
+ * that the socket only wakes the other side, carries CRC requests, and tells by closing that its
+ * owner has gone.
+ *
+ * A process keeps its agent for good, so a later recorder may meet an older one: raise
+ * AGENT_PROTOCOL with every change here, and never change the start of the hello.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define AGENT_PROTOCOL 1
+#define AGENT_FILE_NAME "libgpusample-agent.so"
+/* Names the socket for a command that the recorder starts. */
+#define AGENT_SOCKET_VARIABLE "GPUSAMPLE_SOCKET"
+/* enum agent_attach_result (const char *socket_name), for a process that already runs. */
+#define AGENT_ATTACH_SYMBOL "gpusample_attach"
+
+enum agent_attach_result {
+	AGENT_ATTACHED = 1,
+	AGENT_BUSY,	   /* with another recorder */
+	AGENT_UNREACHABLE, /* it could not connect to the socket */
+	AGENT_NO_THREAD,
+};
+
+enum {
+	AGENT_MAX_SHAPES = 8192,
+	AGENT_MAX_DEVICES = 64,
+	AGENT_MAX_STALLS = 128,
+	AGENT_MAX_NAME = 32 * 1024,
+	AGENT_MAX_MESSAGE = 128 * 1024,
+	AGENT_MAX_LEVEL = 30,
+	AGENT_LAUNCH_SLOTS = 512 * 1024,
+	AGENT_RING_SIZE = 8 * 1024 * 1024,
+	/* Shape 0 takes the launches for which the table has no room. It is never announced. */
+	AGENT_OVERFLOW_SHAPE = 0,
+};
+
+struct agent_hello {
+	uint32_t protocol;
+	uint32_t reserved;
+	uint64_t probe_address;
+};
+
+enum agent_request_kind {
+	AGENT_WELCOME = 1,
+	AGENT_WAKE,
+	AGENT_COMPUTE_CRC, /* of the file that comes with the request */
+};
+
+struct agent_request {
+	uint32_t kind;
+	uint32_t id;
+	uint64_t size;
+};
+
+enum stack_mode {
+	STACKS_SAMPLED,
+	STACKS_ALL,
+	STACKS_OFF
+};
+enum kernel_times_mode {
+	KERNEL_TIMES_AUTO,
+	KERNEL_TIMES_ON,
+	KERNEL_TIMES_OFF
+};
+
+struct agent_settings {
+	uint32_t pc_sampling;
+	uint32_t pc_interval_log2; /* 0 leaves it to CUPTI */
+	uint32_t kernel_times;
+	uint32_t stacks;
+	uint64_t seed;
+	char cupti_path[PATH_MAX]; /* empty to search */
+};
+
+enum agent_state {
+	AGENT_STARTING,
+	AGENT_WAITING, /* for a launch, or for a safe moment to start PC sampling */
+	AGENT_SAMPLING,
+	AGENT_STOP_PENDING, /* all that can be had without a CUDA call has been sent */
+	AGENT_STOPPED,
+};
+
+enum agent_counter {
+	COUNTER_STACKS,
+	COUNTER_STACK_NS,
+	COUNTER_CAPTURED_LAUNCHES,
+	COUNTER_DROPPED_SAMPLES, /* by the hardware */
+	COUNTER_NON_USER_SAMPLES,
+	COUNTER_LOST_SAMPLES, /* no room in the ring */
+	COUNTER_LOST_KERNEL_RECORDS,
+	COUNTER_LOST_CUBINS,
+	COUNTER_LOST_MESSAGES,
+	AGENT_COUNTERS,
+};
+
+struct agent_shape_control {
+	/* A launch is sampled with probability 2^-level. */
+	_Atomic uint32_t level;
+	/* Stacks left before the agent halves the probability by itself. */
+	_Atomic int32_t allowance;
+	/* Launches that found the log full. */
+	_Atomic uint64_t unlogged;
+};
+
+/* One successful launch call. It is written in a single store; all zeroes is a free slot. */
+union agent_launch {
+	uint64_t word;
+	struct {
+		uint32_t correlation;
+		uint16_t shape;
+		uint8_t level;
+		uint8_t flags;
+	};
+};
+
+enum {
+	LAUNCH_VALID = 1 << 0,
+	LAUNCH_SAMPLED = 1 << 1,  /* it passed the probe site */
+	LAUNCH_TRACED = 1 << 2,	  /* expect kernel records */
+	LAUNCH_WINDOWED = 1 << 3, /* made while tracing ran only part of the time */
+	LAUNCH_COMPOUND = 1 << 4, /* it may run several kernels */
+};
+
+struct agent_shared {
+	struct agent_settings settings;
+	/* Written by the recorder. */
+	_Atomic uint32_t stop_requested;
+	_Atomic uint32_t sampling_withdrawn;
+	_Alignas(64) _Atomic uint64_t launches_read;
+	_Atomic uint64_t ring_read;
+	_Atomic uint64_t spool_read;
+	/* Written by the agent. */
+	_Alignas(64) _Atomic uint64_t launches_written;
+	_Alignas(64) _Atomic uint64_t ring_written;
+	_Atomic uint32_t state;
+	_Atomic uint64_t counters[AGENT_COUNTERS];
+	/* Written by both. */
+	_Alignas(64) struct agent_shape_control shapes[AGENT_MAX_SHAPES];
+	_Atomic uint64_t launches[AGENT_LAUNCH_SLOTS];
+	uint8_t ring[AGENT_RING_SIZE];
+};
+
+/* The ring holds messages end to end: a header, the struct of its kind, then what that says. */
+enum message_kind {
+	MESSAGE_VERSIONS = 1,
+	MESSAGE_NOTICE,
+	MESSAGE_DEVICE,
+	MESSAGE_STALL,
+	MESSAGE_SHAPE,
+	MESSAGE_RESOURCES,
+	MESSAGE_KERNELS,
+	MESSAGE_SAMPLES,
+	MESSAGE_CUBIN,
+	MESSAGE_CRC,
+	MESSAGE_SLOW_LAUNCH,
+};
+
+struct message_header {
+	uint32_t kind;
+	uint32_t size; /* without this header */
+};
+
+/* Followed by the path of libcupti. */
+struct message_versions {
+	uint32_t driver, cupti;
+};
+
+enum agent_notice {
+	NOTICE_NO_DRIVER,
+	NOTICE_NO_CUPTI,
+	NOTICE_CUPTI_UNUSABLE,
+	NOTICE_CUPTI_TOO_OLD,
+	NOTICE_SUBSCRIBE_FAILED,
+	NOTICE_TRACING_FAILED,
+	NOTICE_SAMPLING_FAILED,
+	NOTICE_NO_STALL_REASONS,
+	NOTICE_NVPERF_MISMATCH,
+	NOTICE_GPU_MEMORY_LOW,
+	NOTICE_SECOND_CONTEXT,
+	NOTICE_BUFFER_OVERFLOW,
+	NOTICE_NO_SAFE_MOMENT,
+	NOTICE_TAIL_LOST,
+	NOTICE_TAKING_TURNS,
+	NOTICE_NOT_FINALIZED,
+	NOTICE_CUPTI_FATAL,
+	AGENT_NOTICES,
+};
+
+/* Followed by a detail in words. */
+struct message_notice {
+	uint32_t notice;
+	uint32_t cupti_result;
+};
+
+struct message_device {
+	uint32_t device;
+	uint32_t sm_count, architecture, clock_khz; /* 0 where unknown */
+	uint32_t pc_interval_log2;		    /* 0 without PC sampling */
+	uint8_t uuid[16];
+	char name[128];
+};
+
+/* Followed by CUPTI's name for the stall reason. */
+struct message_stall {
+	uint32_t device, index;
+};
+
+/* Followed by the kernel's symbol. Dimensions are 0 where shapes share an entry. */
+struct message_shape {
+	uint32_t shape, device;
+	uint32_t is_graph;
+	uint32_t grid[3], block[3];
+};
+
+struct message_resources {
+	uint32_t shape, registers, shared_bytes;
+};
+
+/* MESSAGE_KERNELS is an array of these. Times are CLOCK_REALTIME; 0 for an unfinished kernel. */
+struct kernel_record {
+	uint64_t start, end;
+	uint32_t correlation, shape;
+};
+
+/* Followed by the function's symbol and an array of struct sample_record. */
+struct message_samples {
+	uint64_t crc;
+	uint32_t device, symbol_index;
+};
+
+struct sample_record {
+	uint64_t offset;
+	uint32_t stall, samples;
+};
+
+struct message_cubin {
+	uint64_t crc, spool_offset, size;
+};
+
+struct message_crc {
+	uint64_t crc;
+	uint32_t id, valid;
+};
+
+/* A launch call that took very long while PC sampling was on. CLOCK_REALTIME. */
+struct message_slow_launch {
+	uint64_t start, end;
+};

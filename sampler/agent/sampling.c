@@ -1,0 +1,136 @@
+#include "sampler/agent/sampling.h"
+
+#include "base/util.h"
+#include "sampler/agent/channel.h"
+#include "sampler/agent/pc_sampler.h"
+
+/* CUPTI takes 512 MiB of device memory. Twice that leaves the target room for its next allocation.
+ */
+#define FREE_MEMORY_NEEDED ((size_t)1 << 30)
+
+enum {
+	MAX_RESTARTS = 3
+};
+
+static atomic_int running;
+static atomic_bool needs_repair, ever_started, ever_refused;
+
+void sampling_reset(void)
+{
+	running = 0;
+	needs_repair = ever_started = ever_refused = false;
+}
+
+static void refuse(struct context *context)
+{
+	context->refused = true;
+	ever_refused = true;
+}
+
+static void inspect(struct context *context)
+{
+	context->inspected = true;
+	size_t free_bytes = context_inspect(context);
+	channel_send(MESSAGE_DEVICE, &context->description, sizeof(context->description), NULL);
+	if (settings.pc_sampling && free_bytes < FREE_MEMORY_NEEDED) {
+		char detail[32];
+		snprintf(detail, sizeof(detail), "%zu MiB", free_bytes >> 20);
+		channel_notice(NOTICE_GPU_MEMORY_LOW, CUPTI_SUCCESS, detail);
+		refuse(context);
+	}
+}
+
+static bool device_is_sampled(uint32_t device)
+{
+	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+		if (contexts[i].sampler && contexts[i].device == device)
+			return true;
+	}
+	return false;
+}
+
+void sampling_attend(struct context *context, bool start)
+{
+	context->needs_attention = false;
+	if (!context->inspected)
+		inspect(context);
+	if (!start || context->sampler || context->refused)
+		return;
+	if (device_is_sampled(context->device))
+		channel_notice(NOTICE_SECOND_CONTEXT, CUPTI_SUCCESS, NULL);
+	else
+		context->sampler = pc_sampler_start(context->handle, context->device,
+						    &context->description.pc_interval_log2);
+	if (!context->sampler) {
+		refuse(context);
+		return;
+	}
+	running++;
+	ever_started = true;
+	channel_send(MESSAGE_DEVICE, &context->description, sizeof(context->description), NULL);
+}
+
+void sampling_drain_all(bool adopt_context)
+{
+	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+		struct context *context = &contexts[i];
+		struct pc_sampler *sampler = context->sampler;
+		if (!sampler ||
+		    (adopt_context && nvidia.cuCtxSetCurrent(context->handle) != CUDA_SUCCESS))
+			continue;
+		if (!pc_sampler_drain(sampler))
+			needs_repair = true;
+		if (adopt_context)
+			(void)nvidia.cuCtxSetCurrent(NULL);
+	}
+}
+
+void sampling_repair(void)
+{
+	needs_repair = false;
+	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+		struct context *context = &contexts[i];
+		if (!context->sampler || pc_sampler_drain(context->sampler))
+			continue;
+		/* A full hardware buffer stays full until sampling is disabled. */
+		if (!pc_sampler_overflowed(context->sampler) || ++context->overflows > MAX_RESTARTS)
+			refuse(context);
+		sampling_finish(context);
+	}
+}
+
+void sampling_abandon(struct context *context)
+{
+	if (TAKE(context->sampler))
+		running--;
+}
+
+void sampling_finish(struct context *context)
+{
+	if (!context->sampler)
+		return;
+	pc_sampler_finish(context->sampler);
+	sampling_abandon(context);
+	context->needs_attention = true;
+}
+
+void sampling_finish_all(void)
+{
+	for (size_t i = 0; i < MAX_CONTEXTS; i++)
+		sampling_finish(&contexts[i]);
+}
+
+bool sampling_is_on(void)
+{
+	return running > 0;
+}
+
+bool sampling_needs_repair(void)
+{
+	return needs_repair;
+}
+
+bool sampling_is_hopeless(void)
+{
+	return ever_refused && !ever_started;
+}

@@ -1,0 +1,97 @@
+#include "sampler/agent/shapes.h"
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/util.h"
+#include "sampler/agent/channel.h"
+
+enum {
+	SLOTS = AGENT_MAX_SHAPES * 2,
+	EXACT_SHAPES = AGENT_MAX_SHAPES / 4 * 3,
+	/* New shapes go first: this many stacks at each probability, from 1 down. */
+	FIRST_ALLOWANCE = 8,
+};
+
+struct shape_key {
+	uint64_t identity;
+	uint32_t device, is_graph;
+	uint32_t grid[3], block[3];
+};
+
+static _Atomic uint16_t slots[SLOTS];
+static struct shape_key keys[AGENT_MAX_SHAPES];
+static atomic_bool resources_sent[AGENT_MAX_SHAPES];
+static atomic_uint count;
+static pthread_mutex_t insert_lock;
+
+void shapes_reset(void)
+{
+	pthread_mutex_init(&insert_lock, NULL);
+	for (size_t i = 0; i < SLOTS; i++)
+		atomic_store_explicit(&slots[i], 0, memory_order_relaxed);
+	count = 1;
+}
+
+/* The key's shape, or 0 with the free slot where it belongs. */
+static uint16_t look_up(const struct shape_key *key, size_t *slot_ret)
+{
+	for (size_t at = XXH3_64bits(key, sizeof(*key)) % SLOTS;; at = (at + 1) % SLOTS) {
+		uint16_t shape = atomic_load_explicit(&slots[at], memory_order_acquire);
+		*slot_ret = at;
+		if (!shape || memcmp(&keys[shape], key, sizeof(*key)) == 0)
+			return shape;
+	}
+}
+
+static uint16_t find_or_add(const struct shape_key *key, const char *symbol, unsigned limit)
+{
+	size_t slot;
+	uint16_t shape = look_up(key, &slot);
+	if (shape || count >= limit)
+		return shape;
+
+	pthread_mutex_lock(&insert_lock);
+	shape = look_up(key, &slot);
+	struct message_shape message = { count, key->device, key->is_graph, { 0 }, { 0 } };
+	memcpy(message.grid, key->grid, sizeof(message.grid));
+	memcpy(message.block, key->block, sizeof(message.block));
+	if (!shape && count < limit &&
+	    channel_send(MESSAGE_SHAPE, &message, sizeof(message), symbol)) {
+		shape = (uint16_t)count++;
+		keys[shape] = *key;
+		resources_sent[shape] = false;
+		shared->shapes[shape].allowance = FIRST_ALLOWANCE;
+		atomic_store_explicit(&slots[slot], shape, memory_order_release);
+	}
+	pthread_mutex_unlock(&insert_lock);
+	return shape;
+}
+
+uint16_t shapes_identify(const struct shape_description *shape)
+{
+	const char *symbol = shape->symbol ? shape->symbol : "";
+	struct shape_key key = {
+		.identity = shape->graph ? (uintptr_t)shape->graph
+					 : XXH3_64bits(symbol, strlen(symbol)),
+		.device = shape->device,
+		.is_graph = shape->graph != NULL,
+	};
+	struct shape_key exact = key;
+	memcpy(exact.grid, shape->grid, sizeof(exact.grid));
+	memcpy(exact.block, shape->block, sizeof(exact.block));
+	uint16_t found = find_or_add(&exact, symbol, EXACT_SHAPES);
+	if (found)
+		return found;
+	if (key.is_graph)
+		key.identity = 0;
+	return find_or_add(&key, symbol, AGENT_MAX_SHAPES);
+}
+
+void shapes_set_resources(uint16_t shape, uint32_t registers, uint32_t shared_bytes)
+{
+	if (shape == AGENT_OVERFLOW_SHAPE || resources_sent[shape])
+		return;
+	struct message_resources message = { shape, registers, shared_bytes };
+	resources_sent[shape] = channel_send(MESSAGE_RESOURCES, &message, sizeof(message), NULL);
+}

@@ -1,0 +1,21 @@
+/* Numbers for shapes: a kernel or graph with its device, grid and block. */
+#pragma once
+
+#include <stdint.h>
+
+struct shape_description {
+	/* The name, and not the handle, because handles are reused. NULL for a graph. */
+	const char *symbol;
+	const void *graph;
+	uint32_t device;
+	uint32_t grid[3], block[3];
+};
+
+void shapes_reset(void);
+/*
+ * Announces a new shape to the recorder; a known one costs no lock. As the table fills, the shapes
+ * of a kernel share one entry, and at last all share AGENT_OVERFLOW_SHAPE.
+ */
+uint16_t shapes_identify(const struct shape_description *shape);
+/* Tells the recorder, once for each shape. */
+void shapes_set_resources(uint16_t shape, uint32_t registers, uint32_t shared_bytes);

@@ -1,0 +1,11 @@
+/* The agent's own threads. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Set on our threads and inside our callback: the CUDA calls made then are not the target's. */
+extern __thread bool in_agent;
+
+/* The thread has all signals blocked, so that it never takes one meant for the target. */
+bool thread_start(void *(*run)(void *), void *argument, pthread_t *ret);

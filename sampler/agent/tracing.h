@@ -1,0 +1,18 @@
+/* Kernel times, from CUPTI's activity records. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Prepares a recording, with tracing off. */
+void tracing_reset(void);
+/* A failure is reported, and final. Only one thread at a time may call this. */
+void tracing_set(bool on);
+bool tracing_is_on(void);
+bool tracing_is_possible(void);
+/* From now on, launches are marked as made while tracing ran only part of the time. */
+void tracing_begin_windows(void);
+/* LAUNCH_TRACED and LAUNCH_WINDOWED, as they hold now. */
+uint8_t tracing_launch_flags(void);
+/* Sends the finished records on. When `forced`, those of unfinished kernels too, without times. */
+void tracing_flush(bool forced);
