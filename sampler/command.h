@@ -1,0 +1,41 @@
+/* The command that `record` starts, and the signals that the recorder takes in its place. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum {
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127
+};
+
+struct signals {
+	int fd;
+	/* As we found them, for the command. */
+	sigset_t mask;
+	bool child_was_ignored;
+};
+
+struct command {
+	pid_t pid; /* 0 if there is no command */
+	int channel;
+	bool ended;
+	int status; /* as a shell would give it */
+};
+
+/* Blocks the signals that end a recording or are passed on; they are then read from `fd`. */
+struct error *signals_take_over(struct signals *signals);
+/* Passes waiting signals on to the command, notes its end, and says whether one asks us to finish.
+ */
+bool signals_handle(const struct signals *signals, struct command *command);
+
+/* Forks a child that waits, so that its pid is known before anything runs. */
+struct error *command_prepare(struct command *command, char *const *argv,
+			      const struct signals *signals, const char *agent_path,
+			      const char *socket_name);
+/* Lets it execute. If that fails, the command has ended, with status 126 or 127. */
+struct error *command_start(struct command *command, const char *name);
+/* Ends a command that was prepared and never started; otherwise waits, passing signals on. */
+void command_wait(struct command *command, const struct signals *signals);

@@ -1,0 +1,14 @@
+/*
+ * Gets the agent into a running process. One thread is borrowed, at a safe point, only to start a
+ * new thread, which loads the agent. The process stays whole if we die at any instant.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Refuses what can be refused without touching the process. */
+struct error *inject_check(pid_t pid);
+/* On success the agent has connected to `socket_name`. */
+struct error *inject_agent(pid_t pid, const char *agent_path, const char *socket_name);

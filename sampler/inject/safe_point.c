@@ -1,0 +1,255 @@
+#include "sampler/inject/safe_point.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "sampler/inject/borrow.h"
+#include "sampler/inject/tracee.h"
+
+#define SEARCH_PATIENCE (5 * SECOND)
+/* Waits that would start their timeout afresh are taken only when nothing better has turned up. */
+#define CHOOSY_TIME (300 * MILLISECOND)
+#define BREAKPOINT_PATIENCE (30 * MILLISECOND)
+
+enum {
+	DEBUG_REGISTERS = 4
+};
+enum safety {
+	UNSAFE,
+	RESTARTS_TIMEOUT,
+	SAFE
+};
+
+static enum safety judge_syscall(long number, const uint64_t *arguments)
+{
+	switch (number) {
+	case SYS_poll:
+	case SYS_ppoll:
+	case SYS_select:
+	case SYS_pselect6:
+	case SYS_nanosleep:
+	case SYS_clock_nanosleep:
+	case SYS_restart_syscall:
+	case SYS_pause:
+	case SYS_rt_sigsuspend:
+	case SYS_wait4:
+	case SYS_waitid:
+		return SAFE;
+	case SYS_futex:
+		/* Condition variables, semaphores and joins. malloc's locks use plain FUTEX_WAIT.
+		 */
+		return ((int)arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET ? SAFE : UNSAFE;
+	case SYS_recvfrom:
+		/* Interrupted, it would return less than was asked for. */
+		return arguments[3] & MSG_WAITALL ? UNSAFE : RESTARTS_TIMEOUT;
+	case SYS_read:
+	case SYS_accept:
+	case SYS_accept4:
+	case SYS_epoll_wait:
+	case SYS_epoll_pwait:
+	case SYS_rt_sigtimedwait:
+		return RESTARTS_TIMEOUT;
+	default:
+		return UNSAFE;
+	}
+}
+
+struct search {
+	struct process *process;
+	const struct launch_entries *entries;
+	enum safety least_safety;
+	unsigned round;
+	pid_t found;
+};
+
+/* Looks without disturbing the thread. A running one gives -1. */
+static long peek_syscall(const struct process *process, pid_t tid, uint64_t *arguments)
+{
+	AUTO_BYTES struct bytes text = { 0 };
+	error_free(process_read(process, &text, "task/%d/syscall", tid));
+	char *at = text.data;
+	if (!at || *at < '0' || *at > '9')
+		return -1;
+	long number = strtol(at, &at, 10);
+	for (size_t i = 0; i < CALL_ARGUMENTS; i++)
+		arguments[i] = strtoull(at, &at, 16);
+	return number;
+}
+
+static struct error *seize(pid_t tid, bool *seized_ret)
+{
+	struct error *error = tracee_seize(tid);
+	*seized_ret = !error;
+	if (!error || error->os_code != ESRCH)
+		return error;
+	error_free(error);
+	return NULL;
+}
+
+static void keep_or_release(struct search *search, pid_t tid, bool at_safe_point)
+{
+	if (at_safe_point && thread_has_stack_room(search->process, tid))
+		search->found = tid;
+	else
+		tracee_detach(tid);
+}
+
+static struct error *try_blocked(struct search *search, pid_t tid)
+{
+	struct thread_position position;
+	bool seized;
+	if (judge_syscall(peek_syscall(search->process, tid, position.arguments),
+			  position.arguments) < search->least_safety)
+		return NULL;
+	TRY(seize(tid, &seized));
+	if (!seized)
+		return NULL;
+	if (!tracee_interrupt(tid, false) || !thread_examine(tid, &position))
+		return tracee_lost();
+	keep_or_release(search, tid, judge_syscall(position.syscall, position.arguments) != UNSAFE);
+	return NULL;
+}
+
+/* A signal that does nothing if it arrives after we have gone, or 0. */
+static int harmless_signal(const struct process *process, pid_t tid)
+{
+	static const int ignored_by_default[] = { SIGURG, SIGWINCH };
+	AUTO_BYTES struct bytes status = { 0 };
+	error_free(process_read(process, &status, "task/%d/status", tid));
+	uint64_t in_use = strtoull(status_field(&status, "SigBlk"), NULL, 16) |
+			  strtoull(status_field(&status, "SigCgt"), NULL, 16);
+	for (size_t i = 0; status.data && i < ARRAY_SIZE(ignored_by_default); i++) {
+		if (!(in_use >> (ignored_by_default[i] - 1) & 1))
+			return ignored_by_default[i];
+	}
+	return 0;
+}
+
+/* Through perf, because a breakpoint set through ptrace kills the target if the tracer dies. */
+static int open_breakpoint(pid_t tid, uint64_t address, int signal)
+{
+	struct perf_event_attr event = { .type = PERF_TYPE_BREAKPOINT,
+					 .size = sizeof(event),
+					 .bp_type = HW_BREAKPOINT_X,
+					 .bp_addr = address,
+					 .bp_len = sizeof(long),
+					 .sample_period = 1,
+					 .wakeup_events = 1,
+					 .disabled = 1,
+					 .exclude_kernel = 1,
+					 .exclude_hv = 1 };
+	AUTO_CLOSE int fd =
+		(int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	struct f_owner_ex owner = { F_OWNER_TID, tid };
+	if (fd < 0 || fcntl(fd, F_SETOWN_EX, &owner) < 0 || fcntl(fd, F_SETSIG, signal) < 0 ||
+	    fcntl(fd, F_SETFL, O_ASYNC) < 0 || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) < 0)
+		return -1;
+	return take_descriptor(&fd);
+}
+
+static bool is_launch_entry(const struct launch_entries *entries, uint64_t address)
+{
+	for (size_t i = 0; i < entries->count; i++) {
+		if (entries->addresses[i] == address)
+			return true;
+	}
+	return false;
+}
+
+static struct stop run_to_breakpoint(const struct search *search, pid_t tid, int signal)
+{
+	const struct launch_entries *entries = search->entries;
+	int breakpoints[DEBUG_REGISTERS];
+	/* There are more launch functions than debug registers, so rounds take them in turn. */
+	size_t first = (size_t)search->round * DEBUG_REGISTERS;
+	for (size_t i = 0; i < DEBUG_REGISTERS; i++)
+		breakpoints[i] =
+			i < entries->count
+				? open_breakpoint(tid,
+						  entries->addresses[(first + i) % entries->count],
+						  signal)
+				: -1;
+	uint64_t deadline = clock_now() + (breakpoints[0] >= 0 ? BREAKPOINT_PATIENCE : 0);
+	struct stop stop;
+	while ((stop = tracee_wait(tid, deadline)).kind == STOP_SIGNAL && stop.signal != signal)
+		tracee_resume(tid, false, stop.signal);
+	for (size_t i = 0; i < DEBUG_REGISTERS; i++)
+		close_descriptor(&breakpoints[i]);
+	return stop;
+}
+
+static struct error *try_running(struct search *search, pid_t tid)
+{
+	struct thread_position position;
+	bool seized;
+	if (!search->entries->count || peek_syscall(search->process, tid, position.arguments) >= 0)
+		return NULL;
+	int signal = harmless_signal(search->process, tid);
+	if (!signal)
+		return NULL;
+	TRY(seize(tid, &seized));
+	if (!seized)
+		return NULL;
+	struct stop stop = run_to_breakpoint(search, tid, signal);
+	if ((stop.kind == STOP_TIMED_OUT ? !tracee_interrupt(tid, false)
+					 : stop.kind == STOP_GONE) ||
+	    !thread_examine(tid, &position))
+		return tracee_lost();
+	keep_or_release(search, tid,
+			is_launch_entry(search->entries, position.ip) ||
+				judge_syscall(position.syscall, position.arguments) != UNSAFE);
+	return NULL;
+}
+
+static void close_folder(DIR **folder)
+{
+	if (*folder)
+		closedir(*folder);
+}
+
+static struct error *try_threads(struct search *search,
+				 struct error *(*try)(struct search *, pid_t), uint64_t deadline)
+{
+	AUTO_CLOSE int fd =
+		openat(search->process->folder_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	CLEANUP(close_folder) DIR *threads = fd >= 0 ? fdopendir(fd) : NULL;
+	if (!threads)
+		return tracee_lost();
+	take_descriptor(&fd);
+	for (const struct dirent *entry;
+	     !search->found && clock_now() < deadline && (entry = readdir(threads));) {
+		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+		if (tid > 0)
+			TRY(try(search, tid));
+	}
+	return NULL;
+}
+
+struct error *safe_point_find(struct process *process, const struct launch_entries *entries,
+			      pid_t *tid_ret)
+{
+	struct search search = { .process = process, .entries = entries };
+	uint64_t start = clock_now(), deadline = start + SEARCH_PATIENCE;
+	for (; clock_now() < deadline; search.round++) {
+		search.least_safety = clock_now() - start < CHOOSY_TIME ? SAFE : RESTARTS_TIMEOUT;
+		TRY(process_refresh_mappings(process));
+		TRY(try_threads(&search, try_blocked, deadline));
+		TRY(try_threads(&search, try_running, deadline));
+		if ((*tid_ret = search.found))
+			return NULL;
+		clock_sleep(5 * MILLISECOND);
+	}
+	return error_advise(
+		error_new("no thread came to a point where it can safely be borrowed"),
+		"Try again while the program launches kernels, or start it with gpusample "
+		"record -- COMMAND.");
+}

@@ -1,0 +1,46 @@
+/* The code that is copied into the target, and the page of data that follows it there. */
+#pragma once
+
+#define STUB_PAGE 4096
+#define STUB_ERRNO_LOCATION 0
+#define STUB_PTHREAD_CREATE 8
+#define STUB_PTHREAD_SELF 16
+#define STUB_PTHREAD_DETACH 24
+#define STUB_DLOPEN 32
+#define STUB_DLSYM 40
+#define STUB_DLERROR 48
+#define STUB_THREAD 56
+#define STUB_CREATE_RESULT 64
+#define STUB_OUTCOME 68
+#define STUB_SYMBOL 72
+#define STUB_SOCKET 104
+#define STUB_MESSAGE 168
+#define STUB_PATH 1024
+#define STUB_LOAD_FAILED (-1)
+
+#ifndef __ASSEMBLER__
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	STUB_FUNCTIONS = STUB_THREAD / 8
+};
+
+struct stub_data {
+	uint64_t functions[STUB_FUNCTIONS];
+	uint64_t thread;
+	int32_t create_result;
+	int32_t outcome; /* 0 until it is STUB_LOAD_FAILED or an agent_attach_result */
+	char symbol[STUB_SOCKET - STUB_SYMBOL];
+	char socket_name[STUB_MESSAGE - STUB_SOCKET];
+	char message[STUB_PATH - STUB_MESSAGE];
+	char agent_path[STUB_PAGE - STUB_PATH];
+};
+
+_Static_assert(offsetof(struct stub_data, symbol) == STUB_SYMBOL &&
+		       sizeof(struct stub_data) == STUB_PAGE,
+	       "the stub's offsets must match its data");
+
+/* It starts with the function for the borrowed thread, which takes the address of the data. */
+extern const unsigned char stub_code[], stub_code_end[];
+#endif

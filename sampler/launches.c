@@ -1,0 +1,297 @@
+#include "sampler/launches.h"
+
+#include "base/clock.h"
+
+enum {
+	/* A record can overtake its launch only while the launching thread is off the CPU. */
+	LAUNCH_PATIENCE_MS = 2000,
+	/* The records of one graph launch may lie in several buffers. */
+	MORE_RECORDS_PATIENCE_MS = 60 * 1000,
+	RECORD_PATIENCE_MS = 3600 * 1000,
+	CROWDED = 1 << 20,
+};
+
+#define LONGEST_KERNEL (SECOND * 3600 * 24 * 30)
+
+struct early_record {
+	struct kernel_record record;
+	uint32_t seen_ms;
+};
+
+void launch_book_deinit(struct launch_book *book)
+{
+	pending_deinit(&book->pending);
+	vec_free(&book->early);
+	table_deinit(&book->cells);
+}
+
+static uint32_t now_ms(const struct launch_book *book)
+{
+	uint64_t now = clock_coarse(), start = book->ledger->start_ns;
+	return (uint32_t)(now > start ? (now - start) / MILLISECOND : 0);
+}
+
+struct error *launch_book_add_shape(struct launch_book *book, const struct message_shape *message,
+				    const char *symbol, int64_t gpu_id)
+{
+	if (message->shape >= AGENT_MAX_SHAPES || book->shapes[message->shape].row.id)
+		return error_new("its agent announced a shape twice");
+	struct shape_row *row = &book->shapes[message->shape].row;
+	row->gpu_id = gpu_id;
+	for (size_t i = 0; i < 3; i++) {
+		row->grid[i] = message->grid[i];
+		row->block[i] = message->block[i];
+	}
+	if (message->is_graph)
+		symbol = KERNEL_UNTRACED_GRAPH;
+	TRY(ledger_kernel(book->ledger, *symbol ? symbol : KERNEL_UNKNOWN, &row->kernel_id));
+	writer_put(book->ledger->writer, shape, row);
+	book->shape_count = MAX(book->shape_count, message->shape + 1);
+	return NULL;
+}
+
+static uint16_t checked_shape(const struct launch_book *book, uint32_t shape)
+{
+	return shape < AGENT_MAX_SHAPES && book->shapes[shape].row.id ? (uint16_t)shape
+								      : AGENT_OVERFLOW_SHAPE;
+}
+
+void launch_book_set_resources(struct launch_book *book, const struct message_resources *message)
+{
+	struct known_shape *shape = &book->shapes[checked_shape(book, message->shape)];
+	shape->row.registers = message->registers;
+	shape->row.shared_bytes = message->shared_bytes;
+	shape->changed = true;
+}
+
+/* `launch` is NULL for work whose launch call was not seen. The sum's slice and amounts are given.
+ */
+static struct error *add_to_cell(struct launch_book *book, uint16_t shape,
+				 const struct pending_launch *launch, int class,
+				 struct cell_sum_row sum)
+{
+	struct cell_row cell = { .shape_id = book->shapes[shape].row.id,
+				 .origin_id =
+					 book->shapes[launch ? launch->launch.shape : shape].row.id,
+				 .duration_class = class,
+				 .level = launch ? launch->launch.level : LEVEL_UNSEEN,
+				 .windowed = launch && (launch->launch.flags & LAUNCH_WINDOWED) };
+	int64_t *id = table_put(&book->cells, &cell, sizeof(cell), sizeof(*id), NULL);
+	TRY_ALLOC(id);
+	if (!*id) {
+		writer_put(book->ledger->writer, cell, &cell);
+		*id = cell.id;
+	}
+	sum.cell_id = *id;
+	sum.stack_id = launch ? launch->stack_id : 0;
+	writer_add_row(book->ledger->writer, TABLE_cell_sum, &sum);
+	return NULL;
+}
+
+static struct cell_sum_row one_launch_at(const struct launch_book *book, uint64_t elapsed_ns)
+{
+	return (struct cell_sum_row){ .slice = writer_slice(book->ledger->writer, elapsed_ns),
+				      .launches = 1 };
+}
+
+static struct error *retire(struct launch_book *book, struct pending_launch *entry)
+{
+	uint8_t flags = entry->launch.flags;
+	book->lost_stacks += book->takes_stacks && (flags & LAUNCH_SAMPLED) && !entry->stack_id;
+	if ((flags & LAUNCH_VALID) && !entry->has_record) {
+		book->untimed += (flags & (LAUNCH_TRACED | LAUNCH_COMPOUND)) == LAUNCH_TRACED;
+		TRY(add_to_cell(book, entry->launch.shape, entry, CLASS_UNTIMED,
+				one_launch_at(book, entry->seen_ms * MILLISECOND)));
+	}
+	pending_remove(&book->pending, entry);
+	return NULL;
+}
+
+struct error *launch_book_add_stack(struct launch_book *book, uint32_t correlation,
+				    int64_t stack_id)
+{
+	struct pending_launch *entry = pending_put(&book->pending, correlation);
+	TRY_ALLOC(entry);
+	entry->stack_id = (uint32_t)stack_id;
+	entry->seen_ms = now_ms(book);
+	return NULL;
+}
+
+struct error *launch_book_add_launch(struct launch_book *book, union agent_launch launch)
+{
+	struct pending_launch *entry = pending_put(&book->pending, launch.correlation);
+	TRY_ALLOC(entry);
+	/* One call of the runtime can make several launches, which then share its id. */
+	if (entry->launch.flags & LAUNCH_VALID) {
+		uint32_t stack_id = entry->stack_id;
+		TRY(retire(book, entry));
+		TRY_ALLOC(entry = pending_put(&book->pending, launch.correlation));
+		entry->stack_id = launch.flags & LAUNCH_SAMPLED ? stack_id : 0;
+	}
+	launch.shape = checked_shape(book, launch.shape);
+	launch.flags |= LAUNCH_VALID;
+	entry->launch = launch;
+	entry->seen_ms = now_ms(book);
+
+	struct known_shape *shape = &book->shapes[launch.shape];
+	if (launch.flags & LAUNCH_WINDOWED)
+		shape->row.windowed_launches++;
+	else
+		shape->row.full_launches++;
+	shape->changed = true;
+	book->demands[launch.shape].launches++;
+	book->calls++;
+	book->ledger->launches++;
+	return launch.flags & LAUNCH_TRACED ? NULL : retire(book, entry);
+}
+
+struct error *launch_book_add_record(struct launch_book *book, const struct kernel_record *record)
+{
+	return vec_add(&book->early, (struct early_record){ *record, now_ms(book) });
+}
+
+/* The first unfinished kernel has been running since the one before it ended, or since its launch.
+ */
+static uint64_t time_running(struct launch_book *book, const struct pending_launch *entry)
+{
+	if (book->found_running || !entry)
+		return 0;
+	book->found_running = true;
+	uint64_t since = entry->seen_ms * MILLISECOND, now = ledger_elapsed(book->ledger);
+	if ((int32_t)(book->last_correlation - entry->launch.correlation) <= 0)
+		since = MAX(since, book->last_end_ns);
+	return now - MIN(since, now);
+}
+
+static struct error *count_unfinished(struct launch_book *book, uint16_t shape,
+				      const struct pending_launch *entry, uint64_t now)
+{
+	struct cell_sum_row sum = one_launch_at(book, now);
+	sum.running_ns = (int64_t)time_running(book, entry);
+	book->unfinished++;
+	return add_to_cell(book, shape, entry, CLASS_UNTIMED, sum);
+}
+
+static struct error *count_timed(struct launch_book *book, const struct kernel_record *record,
+				 uint16_t shape, const struct pending_launch *entry, uint64_t now)
+{
+	uint64_t duration = record->end - record->start, origin = book->ledger->start_realtime_ns;
+	uint64_t start = MIN(record->start - MIN(origin, record->start), now);
+	if (start + duration > book->last_end_ns) {
+		book->last_end_ns = start + duration;
+		book->last_correlation = record->correlation;
+	}
+	if (entry) {
+		struct known_shape *launched = &book->shapes[entry->launch.shape];
+		struct shape_demand *demand = &book->demands[entry->launch.shape];
+		demand->time_ns += (double)duration;
+		demand->timed_launches += !entry->has_record;
+		launched->row.windowed_timed +=
+			!entry->has_record && (entry->launch.flags & LAUNCH_WINDOWED);
+		launched->changed = true;
+	}
+	writer_add(book->ledger->writer, duration, book->shapes[shape].row.id,
+		   duration_bucket(duration), 1, (int64_t)duration);
+	struct cell_sum_row sum = one_launch_at(book, start);
+	sum.time_ns = (int64_t)duration;
+	return add_to_cell(book, shape, entry, duration_class(duration), sum);
+}
+
+static struct error *count_record(struct launch_book *book, const struct kernel_record *record,
+				  struct pending_launch *entry, uint64_t now)
+{
+	uint16_t shape = checked_shape(book, record->shape);
+	if (record->start && record->end >= record->start &&
+	    record->end - record->start < LONGEST_KERNEL)
+		TRY(count_timed(book, record, shape, entry, now));
+	else
+		TRY(count_unfinished(book, shape, entry, now));
+	if (!entry) {
+		book->shapes[shape].unclaimed -= book->shapes[shape].unclaimed > 0;
+		return NULL;
+	}
+	entry->has_record = true;
+	if (!(entry->launch.flags & LAUNCH_COMPOUND))
+		return retire(book, entry);
+	entry->seen_ms = (uint32_t)(now / MILLISECOND);
+	return NULL;
+}
+
+struct error *launch_book_match_records(struct launch_book *book, bool last_pass)
+{
+	uint64_t now = ledger_elapsed(book->ledger);
+	uint32_t tick = now_ms(book);
+	size_t kept = 0;
+	vec_each(early, &book->early) {
+		struct pending_launch *entry =
+			pending_find(&book->pending, early->record.correlation);
+		if (entry && !(entry->launch.flags & LAUNCH_VALID))
+			entry = NULL;
+		if (entry || last_pass || tick - early->seen_ms > LAUNCH_PATIENCE_MS)
+			TRY(count_record(book, &early->record, entry, now));
+		else
+			book->early.items[kept++] = *early;
+	}
+	book->early.count = kept;
+	return NULL;
+}
+
+static bool is_overdue(const struct launch_book *book, const struct pending_launch *entry,
+		       uint32_t now)
+{
+	int64_t age = (int32_t)(now - entry->seen_ms);
+	if (book->pending.count > CROWDED)
+		return age > LAUNCH_PATIENCE_MS;
+	bool expects_first_record = (entry->launch.flags & LAUNCH_VALID) && !entry->has_record;
+	return age > (expects_first_record ? RECORD_PATIENCE_MS : MORE_RECORDS_PATIENCE_MS);
+}
+
+static struct error *note_unlogged(struct launch_book *book, const struct agent_shared *shared)
+{
+	for (size_t i = 0; i < book->shape_count; i++) {
+		struct known_shape *shape = &book->shapes[i];
+		uint32_t more = (uint32_t)(shared->shapes[i].unlogged - shape->unlogged);
+		if (!more || !shape->row.id)
+			continue;
+		shape->unlogged += more;
+		shape->unclaimed += more;
+		book->ledger->launches += more;
+		TRY(ledger_count(book->ledger, "unlogged_launches", more));
+	}
+	return NULL;
+}
+
+static struct error *count_unclaimed(struct launch_book *book)
+{
+	for (size_t i = 0; i < book->shape_count; i++) {
+		struct cell_sum_row sum = { .slice = ledger_slice_now(book->ledger),
+					    .launches = (int64_t)book->shapes[i].unclaimed };
+		book->shapes[i].unclaimed = 0;
+		if (sum.launches)
+			TRY(add_to_cell(book, (uint16_t)i, NULL, CLASS_UNTIMED, sum));
+	}
+	return NULL;
+}
+
+struct error *launch_book_settle(struct launch_book *book, const struct agent_shared *shared,
+				 bool last_pass)
+{
+	TRY(note_unlogged(book, shared));
+	if (last_pass) {
+		TRY(launch_book_match_records(book, true));
+		TRY(count_unclaimed(book));
+	}
+	uint32_t now = now_ms(book);
+	for (size_t i = 0; i < book->pending.slot_count; i++) {
+		struct pending_launch *entry = &book->pending.slots[i];
+		while (entry->used && (last_pass || is_overdue(book, entry, now)))
+			TRY(retire(book, entry));
+	}
+	for (struct known_shape *shape = book->shapes; shape < book->shapes + book->shape_count;
+	     shape++) {
+		if (shape->changed)
+			writer_put(book->ledger->writer, shape, &shape->row);
+		shape->changed = false;
+	}
+	return NULL;
+}

@@ -1,0 +1,50 @@
+/* Matches one process's launches with their stacks and kernel times, and sums them by cell. */
+#pragma once
+
+#include "sampler/budget.h"
+#include "sampler/ledger.h"
+#include "sampler/pending.h"
+
+struct known_shape {
+	struct shape_row row;
+	bool changed;
+	/* Launches that the log had no room for: all so far, and those that no record has claimed.
+	 */
+	uint64_t unlogged, unclaimed;
+};
+
+/* All zeroes but the ledger is ready. Shapes are indexed by the agent's numbers. */
+struct launch_book {
+	struct ledger *ledger;
+	bool takes_stacks;
+	struct known_shape shapes[AGENT_MAX_SHAPES];
+	struct shape_demand demands[AGENT_MAX_SHAPES];
+	size_t shape_count;
+
+	struct pending_map pending;
+	VEC(struct early_record) early;
+	struct table cells;
+	/* Of the kernel that ended last. */
+	uint64_t last_end_ns;
+	uint32_t last_correlation;
+	bool found_running;
+	uint64_t calls, lost_stacks, unfinished, untimed;
+};
+
+void launch_book_deinit(struct launch_book *book);
+
+struct error *launch_book_add_shape(struct launch_book *book, const struct message_shape *message,
+				    const char *symbol, int64_t gpu_id);
+void launch_book_set_resources(struct launch_book *book, const struct message_resources *message);
+
+/* A launch's stack, its entry in the log and its records may come in any order. */
+struct error *launch_book_add_stack(struct launch_book *book, uint32_t correlation,
+				    int64_t stack_id);
+struct error *launch_book_add_launch(struct launch_book *book, union agent_launch launch);
+struct error *launch_book_add_record(struct launch_book *book, const struct kernel_record *record);
+/* Call after the launches that have come were added. */
+struct error *launch_book_match_records(struct launch_book *book, bool last_pass);
+
+/* Before each commit. On the last pass, whatever still waits is counted without a time. */
+struct error *launch_book_settle(struct launch_book *book, const struct agent_shared *shared,
+				 bool last_pass);

@@ -1,0 +1,136 @@
+#include "sampler/ledger.h"
+
+#include "base/clock.h"
+#include "symbolize/demangle.h"
+
+enum {
+	LARGEST_SOURCE = 4 << 20,
+	ALL_SOURCES = 64 << 20,
+	MOST_WARNINGS = 100
+};
+
+struct kept_source {
+	int64_t id;
+	uint64_t size;
+	bool changed;
+};
+
+void ledger_deinit(struct ledger *ledger)
+{
+	writer_close(TAKE(ledger->writer));
+	error_free(TAKE(ledger->obstacle));
+	table_deinit(&ledger->kernels);
+	table_deinit(&ledger->stalls);
+	table_deinit(&ledger->warnings);
+	table_deinit(&ledger->counters);
+	table_deinit(&ledger->sources);
+}
+
+void ledger_start_clock(struct ledger *ledger)
+{
+	ledger->start_ns = clock_now();
+	ledger->start_realtime_ns = clock_read(CLOCK_REALTIME);
+}
+
+uint64_t ledger_elapsed(const struct ledger *ledger)
+{
+	return clock_now() - ledger->start_ns;
+}
+
+int64_t ledger_slice_now(const struct ledger *ledger)
+{
+	return writer_slice(ledger->writer, ledger_elapsed(ledger));
+}
+
+struct error *ledger_commit(struct ledger *ledger, uint64_t elapsed_ns)
+{
+	table_each(int64_t, value, &ledger->counters)
+		writer_put(ledger->writer, counter,
+			   (&(struct counter_row){ table_key(value), *value }));
+	return writer_commit(ledger->writer, elapsed_ns);
+}
+
+static int64_t *number_for(struct table *table, const char *name)
+{
+	return table_put(table, name, strlen(name), sizeof(int64_t), NULL);
+}
+
+struct error *ledger_kernel(struct ledger *ledger, const char *symbol, int64_t *id_ret)
+{
+	int64_t *id = number_for(&ledger->kernels, symbol);
+	TRY_ALLOC(id);
+	if (!*id) {
+		AUTO_FREE char *name = demangle(symbol);
+		TRY_ALLOC(name);
+		*id = writer_insert(ledger->writer, kernel, .symbol = symbol, .name = name);
+	}
+	*id_ret = *id;
+	return NULL;
+}
+
+struct error *ledger_stall(struct ledger *ledger, const char *name, int64_t *id_ret)
+{
+	int64_t *id = number_for(&ledger->stalls, name);
+	TRY_ALLOC(id);
+	if (!*id)
+		*id = writer_insert(ledger->writer, stall, .name = name);
+	*id_ret = *id;
+	return NULL;
+}
+
+struct error *ledger_count(struct ledger *ledger, const char *counter, uint64_t amount)
+{
+	int64_t *value = number_for(&ledger->counters, counter);
+	TRY_ALLOC(value);
+	if (__builtin_add_overflow(*value, amount, value))
+		*value = INT64_MAX;
+	return NULL;
+}
+
+struct error *ledger_warn(struct ledger *ledger, struct error *warning)
+{
+	if (warning == &error_no_memory)
+		return warning;
+	struct error *error = NULL;
+	if (table_count(&ledger->warnings) < MOST_WARNINGS) {
+		int64_t *id = number_for(&ledger->warnings, warning->message);
+		if (!id)
+			error = &error_no_memory;
+		else if (!*id)
+			*id = writer_insert(ledger->writer, warning, .message = warning->message,
+					    .remedy = warning->remedy);
+	}
+	error_free(warning);
+	return error;
+}
+
+struct error *ledger_keep_source(struct ledger *ledger, const struct process *process,
+				 const char *path, uint64_t compiled_size)
+{
+	if (!ledger->keep_sources || !path || path[0] != '/')
+		return NULL;
+	bool added;
+	struct kept_source *kept =
+		table_put(&ledger->sources, path, strlen(path), sizeof(*kept), &added);
+	TRY_ALLOC(kept);
+	bool newly_changed =
+		kept->id && !kept->changed && compiled_size && compiled_size != kept->size;
+	if (!newly_changed && (!added || ledger->source_bytes > ALL_SOURCES))
+		return NULL;
+
+	/* The report says which files have no text. */
+	AUTO_CLOSE int fd = process_open_file(process, path);
+	AUTO_BYTES struct bytes text = { 0 };
+	if (fd >= 0)
+		error_free(file_read_fd(fd, LARGEST_SOURCE, &text));
+	if (!text.data)
+		return NULL;
+	struct source_row row = { kept->id,
+				  path,
+				  { text.data, (int64_t)text.size },
+				  compiled_size && compiled_size != text.size };
+	writer_put(ledger->writer, source, &row);
+	*kept = (struct kept_source){ row.id, text.size, row.changed };
+	ledger->source_bytes += text.size;
+	return NULL;
+}

@@ -1,0 +1,37 @@
+/* What all processes of one recording share: the file, its names, its warnings and its clock. */
+#pragma once
+
+#include "base/table.h"
+#include "profile/writer.h"
+#include "sampler/process.h"
+
+struct ledger {
+	struct writer *writer;
+	uint64_t start_ns, start_realtime_ns;
+	bool keep_sources;
+	/* For the status line. */
+	uint64_t launches, samples, stacks;
+	/* Why there may be nothing to record at all; NULL if no reason is known. */
+	struct error *obstacle;
+
+	struct table kernels, stalls, warnings, counters, sources;
+	size_t source_bytes;
+};
+
+void ledger_deinit(struct ledger *ledger);
+void ledger_start_clock(struct ledger *ledger);
+uint64_t ledger_elapsed(const struct ledger *ledger);
+int64_t ledger_slice_now(const struct ledger *ledger);
+struct error *ledger_commit(struct ledger *ledger, uint64_t elapsed_ns);
+
+struct error *ledger_kernel(struct ledger *ledger, const char *symbol, int64_t *id_ret);
+struct error *ledger_stall(struct ledger *ledger, const char *name, int64_t *id_ret);
+struct error *ledger_count(struct ledger *ledger, const char *counter, uint64_t amount);
+/* Takes `warning` over, and keeps each message once. */
+struct error *ledger_warn(struct ledger *ledger, struct error *warning);
+/*
+ * Keeps the text of a source file, if `process` may read it. `compiled_size`, unless 0, shows
+ * whether it has changed since the build.
+ */
+struct error *ledger_keep_source(struct ledger *ledger, const struct process *process,
+				 const char *path, uint64_t compiled_size);

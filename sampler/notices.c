@@ -1,0 +1,113 @@
+#include "sampler/notices.h"
+
+#define GET_CUPTI                                                                                  \
+	"Install the CUDA Toolkit 12.4 or later, or pip's nvidia-cuda-cupti, no newer than the "   \
+	"driver, or name its libcupti with --cupti."
+#define NO_SAMPLES "There are no PC samples"
+
+static const struct {
+	const char *cause, *remedy;
+	bool fatal;
+} notices[AGENT_NOTICES] = {
+	[NOTICE_NO_DRIVER] = { "The target's CUDA driver cannot be used",
+			       "gpusample needs a driver for CUDA 12.4 or later.", true },
+	[NOTICE_NO_CUPTI] = { "The target can find no CUPTI library that fits its driver",
+			      GET_CUPTI, true },
+	[NOTICE_CUPTI_UNUSABLE] = { "The target cannot load CUPTI", GET_CUPTI, true },
+	[NOTICE_CUPTI_TOO_OLD] = { "The target's CUPTI is older than 12.4",
+				   "If the target loaded it, upgrade the package that brought it. " GET_CUPTI,
+				   true },
+	[NOTICE_SUBSCRIBE_FAILED] = { "CUPTI did not start in the target",
+				      "Check with nvidia-smi that the driver works, and that CUPTI is no "
+				      "newer than it. --cupti names another.",
+				      true },
+	[NOTICE_TRACING_FAILED] = { "Kernel times are missing, because CUPTI refused to trace",
+				    "Stop other profilers in the target, or use --kernel-times off.",
+				    false },
+	[NOTICE_SAMPLING_FAILED] = { "PC sampling failed",
+				     "Try another --pc-interval, or --pc-sampling off for kernel times alone.",
+				     false },
+	[NOTICE_NO_STALL_REASONS] = { NO_SAMPLES ", because CUPTI offers no stall reasons",
+				      "Check that libnvperf_host.so lies beside libcupti, or name a newer "
+				      "CUPTI with --cupti.",
+				      false },
+	[NOTICE_NVPERF_MISMATCH] = { NO_SAMPLES
+				     ", because the target has loaded a libnvperf that is not its CUPTI's",
+				     "Name the libcupti beside that file with --cupti.", false },
+	[NOTICE_GPU_MEMORY_LOW] = { NO_SAMPLES ", because too little GPU memory is free",
+				    "Sampling takes 512 MiB from the target, and starts only with 1 GiB free.",
+				    false },
+	[NOTICE_SECOND_CONTEXT] = { "A second context on one GPU was not sampled",
+				    "CUPTI samples one context for each GPU. The other's kernel times are there.",
+				    false },
+	[NOTICE_BUFFER_OVERFLOW] = { "The GPU's sample buffer overflowed, and an unknown number of samples was lost",
+				     "Record with a longer --pc-interval.", false },
+	[NOTICE_NO_SAFE_MOMENT] = { NO_SAMPLES ", because there was no safe moment to start",
+				    "Sampling starts in a CUDA call while no other thread is in the driver and "
+				    "no stream is being captured. Record for longer.",
+				    false },
+	[NOTICE_TAIL_LOST] = { "The last PC samples are missing",
+			       "A longer recording makes them matter less.", false },
+	[NOTICE_TAKING_TURNS] = { "This CUPTI cannot sample and time kernels at once, so the two took turns",
+				  "Use CUPTI 12.9 or later, or record for many seconds.", false },
+	[NOTICE_NOT_FINALIZED] = { "CUPTI is switched off but stays loaded in the target, which may run slower for it",
+				   "CUPTI 12.6 and later can leave completely. Restart the target if its speed matters.",
+				   false },
+	[NOTICE_CUPTI_FATAL] = { "CUPTI met a fatal error and ended the recording",
+				 "Try --kernel-times off, or a newer CUPTI.", true },
+};
+
+/* By the values of CUptiResult, which the recorder must know without NVIDIA's headers. */
+static const struct {
+	uint32_t result;
+	const char *meaning, *remedy;
+} results[] = {
+	{ 8, "out of memory", "Free some memory on the GPU, or use --pc-sampling off." },
+	{ 15, "it does not fit the driver", GET_CUPTI },
+	{ 26, "the GPU's counters are in use",
+	  "Stop the other profiler, or pause DCGM with: dcgmi profile --pause" },
+	{ 27, "this GPU does not support it",
+	  "CUPTI 13 needs a Turing GPU or later; name CUPTI 12 with --cupti." },
+	{ 33, "the GPU is virtual",
+	  "Ask the administrator to set enable_profiling for this vGPU." },
+	{ 35, "the target may not use the GPU's counters",
+	  "The target's rights count, not gpusample's: run it as root or with CAP_PERFMON, or have the "
+	  "nvidia module loaded with NVreg_RestrictProfilingToAdminUsers=0." },
+	{ 39, "another profiler or debugger holds it",
+	  "Run the target without Nsight, cuda-gdb, torch.profiler or jax.profiler." },
+	{ 40, "the GPU is virtual",
+	  "Ask the administrator to set enable_profiling for this vGPU." },
+	{ 41, "confidential computing is on", "Profile on a GPU without it." },
+	{ 42, "mining cards do not support it", "Profile on another GPU." },
+	{ 43, "MIG is on", "Profile on a whole GPU, or on an instance that shares nothing." },
+	{ 44, "SLI is on", "Turn SLI off." },
+	{ 45, "this WSL does not support it",
+	  "Use WSL 2 on Windows 11, and allow counters in NVIDIA's control panel." },
+};
+
+bool notice_is_fatal(const struct message_notice *notice)
+{
+	return notice->notice < AGENT_NOTICES && notices[notice->notice].fatal;
+}
+
+struct error *notice_explain(const struct message_notice *notice, const char *detail)
+{
+	if (notice->notice >= AGENT_NOTICES)
+		return error_new("The agent sent the unknown notice %u.", notice->notice);
+	const char *meaning = "", *remedy = notices[notice->notice].remedy;
+	for (size_t i = 0; i < ARRAY_SIZE(results); i++) {
+		if (results[i].result == notice->cupti_result) {
+			meaning = results[i].meaning;
+			remedy = results[i].remedy;
+		}
+	}
+	char result[32] = "";
+	if (notice->cupti_result)
+		snprintf(result, sizeof(result), "%sCUPTI error %u", *detail ? ": " : "",
+			 notice->cupti_result);
+	bool bracket = *detail || *result;
+	return error_advise(error_new("%s%s%s%s%.1000s%s%s.", notices[notice->notice].cause,
+				      *meaning ? ": " : "", meaning, bracket ? " (" : "", detail,
+				      result, bracket ? ")" : ""),
+			    "%s", remedy);
+}

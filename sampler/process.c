@@ -1,0 +1,223 @@
+#include "sampler/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#define LARGEST_PROC_FILE ((size_t)256 << 20)
+
+struct error *process_read(const struct process *process, struct bytes *ret, const char *format,
+			   ...)
+{
+	char name[64];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(name, sizeof(name), format, arguments);
+	va_end(arguments);
+	AUTO_CLOSE int fd = openat(process->folder_fd, name, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os(errno, "cannot open /proc/%d/%s", process->pid, name);
+	return file_read_fd(fd, LARGEST_PROC_FILE, ret);
+}
+
+const char *status_field(const struct bytes *status, const char *name)
+{
+	char key[64];
+	snprintf(key, sizeof(key), "\n%s:", name);
+	const char *found = status->data ? strstr(status->data, key) : NULL;
+	return found ? found + strlen(key) + strspn(found + strlen(key), " \t") : "";
+}
+
+/* The fourth number is the one that counts for files. */
+static unsigned long file_system_id(const char *ids)
+{
+	char *next = (char *)ids;
+	unsigned long id = 0;
+	for (int i = 0; i < 4; i++)
+		id = strtoul(next, &next, 10);
+	return id;
+}
+
+static struct error *read_identity(struct process *process)
+{
+	AUTO_BYTES struct bytes status = { 0 }, command = { 0 };
+	TRY(process_read(process, &status, "status"));
+	long leader = strtol(status_field(&status, "Tgid"), NULL, 10);
+	if (leader != process->pid)
+		return error_advise(error_new("%d is a thread, not a process", process->pid),
+				    "Use the id of its process: -p %ld.", leader);
+	process->user = (uid_t)file_system_id(status_field(&status, "Uid"));
+	process->group = (gid_t)file_system_id(status_field(&status, "Gid"));
+	for (char *at = (char *)status_field(&status, "Groups"); *at >= '0' && *at <= '9';) {
+		TRY(vec_add(&process->groups, (gid_t)strtoul(at, &at, 10)));
+		at += strspn(at, " ");
+	}
+	TRY(process_read(process, &command, "cmdline"));
+	for (size_t i = 0; i + 1 < command.size; i++) {
+		if (!command.data[i])
+			command.data[i] = ' ';
+	}
+	process->command = TAKE(command.data);
+	return NULL;
+}
+
+struct error *process_init(struct process *process, pid_t pid)
+{
+	char folder[32];
+	snprintf(folder, sizeof(folder), "/proc/%d", pid);
+	*process = (struct process){ .pid = pid, .root_fd = -1 };
+	process->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (process->folder_fd < 0)
+		return error_advise(error_new("there is no process %d", pid),
+				    "Find the id of the CUDA program with nvidia-smi or ps.");
+	TRY(read_identity(process));
+	process->root_fd = openat(process->folder_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (process->root_fd < 0 && errno == ENOENT)
+		return error_advise(error_new("process %d, or its main thread, has ended", pid),
+				    "Choose a process that is running.");
+	if (process->root_fd < 0)
+		return error_advise(error_os(errno, "cannot look into process %d", pid),
+				    "Run gpusample record as root, with sudo.");
+	return process_refresh_mappings(process);
+}
+
+void process_deinit(struct process *process)
+{
+	close_descriptor(&process->folder_fd);
+	close_descriptor(&process->root_fd);
+	vec_free(&process->groups);
+	vec_free(&process->mappings);
+	bytes_deinit(&process->maps_text);
+	free(TAKE(process->command));
+}
+
+/* "start-end perms offset major:minor inode path", which only the kernel writes. */
+static struct mapping parse_mapping(char *at)
+{
+	struct mapping mapping = { .start = strtoull(at, &at, 16) };
+	mapping.end = strtoull(at + 1, &at, 16);
+	mapping.executable = at[3] == 'x';
+	mapping.offset = strtoull(at + 5, &at, 16);
+	unsigned major_number = (unsigned)strtoul(at, &at, 16);
+	mapping.device = makedev(major_number, (unsigned)strtoul(at + 1, &at, 16));
+	mapping.inode = strtoull(at, &at, 10);
+	at += strspn(at, " ");
+	if (ends_with(at, " (deleted)"))
+		*strrchr(at, ' ') = '\0';
+	mapping.path = at;
+	return mapping;
+}
+
+struct error *process_refresh_mappings(struct process *process)
+{
+	struct bytes text = { 0 };
+	struct error *error = process_read(process, &text, "maps");
+	if (error == &error_no_memory)
+		return error;
+	error_free(error);
+	if (!text.size) {
+		bytes_deinit(&text);
+		return NULL;
+	}
+	bytes_deinit(&process->maps_text);
+	process->maps_text = text;
+	process->mappings.count = 0;
+	char *rest;
+	for (char *line = strtok_r(text.data, "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest))
+		TRY(vec_add(&process->mappings, parse_mapping(line)));
+	return NULL;
+}
+
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address)
+{
+	const struct mapping *mapping = vec_floor(&process->mappings, start, address);
+	return mapping && address < mapping->end ? mapping : NULL;
+}
+
+const struct mapping *process_find_library(const struct process *process, const char *prefix)
+{
+	vec_each(mapping, &process->mappings) {
+		if (mapping->executable && starts_with(path_base(mapping->path), prefix))
+			return mapping;
+	}
+	return NULL;
+}
+
+/* Opening a FIFO would hang, and opening a device may do anything, so look first. */
+static int reopen_if_regular(int path_fd)
+{
+	struct stat status;
+	if (path_fd < 0 || fstat(path_fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return -1;
+	char link[32];
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", path_fd);
+	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static int open_in_root(const struct process *process, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	AUTO_CLOSE int path_fd =
+		(int)syscall(SYS_openat2, process->root_fd, path, &how, sizeof(how));
+	return reopen_if_regular(path_fd);
+}
+
+int process_open_file(const struct process *process, const char *path)
+{
+	if (geteuid() != 0 || process->user == 0)
+		return open_in_root(process, path);
+	int own_count = getgroups(0, NULL);
+	AUTO_FREE gid_t *own = calloc((size_t)MAX(own_count, 1), sizeof(*own));
+	if (!own || getgroups(own_count, own) < 0 ||
+	    setgroups(process->groups.count, process->groups.items) < 0)
+		return -1;
+	setfsgid(process->group);
+	setfsuid(process->user);
+	/* These calls report no failure; asking again shows whether they worked. */
+	bool lowered = (uid_t)setfsuid(process->user) == process->user &&
+		       (gid_t)setfsgid(process->group) == process->group;
+	int fd = lowered ? open_in_root(process, path) : -1;
+	setfsuid(0);
+	setfsgid(getegid());
+	(void)!setgroups((size_t)own_count, own);
+	return fd;
+}
+
+int process_open_mapping(const struct process *process, const struct mapping *mapping)
+{
+	if (!mapping->inode)
+		return -1;
+	/* This is the very file, even if it was deleted or replaced, but only root may open it. */
+	char name[64];
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+		 mapping->end);
+	AUTO_CLOSE int path_fd = openat(process->folder_fd, name, O_PATH | O_CLOEXEC);
+	if (path_fd >= 0)
+		return reopen_if_regular(path_fd);
+	AUTO_CLOSE int fd = process_open_file(process, mapping->path);
+	struct stat status;
+	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == mapping->inode
+		       ? take_descriptor(&fd)
+		       : -1;
+}
+
+bool process_descends_from(pid_t pid, pid_t ancestor)
+{
+	while (pid > 1 && pid != ancestor) {
+		char path[32];
+		snprintf(path, sizeof(path), "/proc/%d/status", pid);
+		AUTO_BYTES struct bytes status = { 0 };
+		error_free(file_read(path, LARGEST_PROC_FILE, &status));
+		pid = (pid_t)strtol(status_field(&status, "PPid"), NULL, 10);
+	}
+	return pid == ancestor;
+}

@@ -1,0 +1,49 @@
+/* A process seen through /proc. Its files are reached through its own root, and with its rights. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/vec.h"
+
+struct mapping {
+	uint64_t start, end, offset;
+	uint64_t device, inode; /* the inode is 0 for anonymous memory */
+	bool executable;
+	const char *path; /* may be empty */
+};
+
+struct process {
+	pid_t pid;
+	int folder_fd, root_fd; /* the root outlives the process */
+	uid_t user;
+	gid_t group;
+	VEC(gid_t) groups;
+	char *command;
+	VEC(struct mapping) mappings; /* in rising order */
+	struct bytes maps_text;
+};
+
+/* Deinit after a failure too. */
+struct error *process_init(struct process *process, pid_t pid);
+void process_deinit(struct process *process);
+
+/* Invalidates all mappings. Once the process has ended, the last ones stay. */
+struct error *process_refresh_mappings(struct process *process);
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address);
+/* The first executable mapping of a file whose name starts with `prefix`, or NULL. */
+const struct mapping *process_find_library(const struct process *process, const char *prefix);
+
+/* These give a descriptor of a regular file, or -1. */
+int process_open_mapping(const struct process *process, const struct mapping *mapping);
+int process_open_file(const struct process *process, const char *path);
+
+/* Reads a file of the process's folder in /proc. */
+PRINTF_LIKE(3, 4)
+struct error *process_read(const struct process *process, struct bytes *ret, const char *format,
+			   ...);
+/* The text after "name:" in a status file, or "". It runs on to the end of the file. */
+const char *status_field(const struct bytes *status, const char *name);
+bool process_descends_from(pid_t pid, pid_t ancestor);

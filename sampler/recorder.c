@@ -1,0 +1,356 @@
+#include "sampler/recorder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "sampler/inject/inject.h"
+#include "sampler/target.h"
+
+#define COMMIT_INTERVAL SECOND
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
+/* The agent gives up waiting for the GPU after one second. */
+#define STOP_PATIENCE (1500 * MILLISECOND)
+#define CUBIN_PATIENCE (10 * SECOND)
+
+enum {
+	ROUND_MS = 20,
+	FINISHING_ROUND_MS = 2
+};
+
+const char *const stack_modes[] = { "sampled", "all", "off", NULL };
+const char *const kernel_times_modes[] = { "auto", "on", "off", NULL };
+
+struct recorder {
+	const struct record_options *options;
+	struct listener *listener;
+	const struct signals *signals;
+	struct command *command;
+	struct target_context context;
+	struct ledger *ledger;
+	int events;
+	/* A target's index is its cookie, so a finished one leaves NULL. */
+	VEC(struct target *) targets;
+	size_t live_targets;
+	uint64_t committed_at, shown_at;
+	/* 0 until the end is asked for, and until every target has stopped. */
+	uint64_t stop_requested_at, stopped_at;
+	bool timed_out;
+};
+
+static struct error *on_snapshot(void *argument, const struct snapshot *snapshot)
+{
+	struct recorder *recorder = argument;
+	struct target *target = snapshot->cookie < recorder->targets.count
+					? recorder->targets.items[snapshot->cookie]
+					: NULL;
+	return target ? target_add_snapshot(target, snapshot) : NULL;
+}
+
+/* Anyone on the machine can connect to an abstract socket. */
+static bool is_expected(const struct recorder *recorder, const struct ucred *peer)
+{
+	if (recorder->command->pid)
+		return peer->uid == geteuid() ||
+		       process_descends_from(peer->pid, recorder->command->pid);
+	for (size_t i = 0; i < recorder->options->pid_count; i++) {
+		if (recorder->options->pids[i] == peer->pid)
+			return true;
+	}
+	return false;
+}
+
+/* One process that goes wrong does not end the recording of the others. */
+static struct error *report_target_failure(struct recorder *recorder, struct error *error)
+{
+	if (!recorder->ledger->obstacle)
+		recorder->ledger->obstacle = error_advise(error_new("%s", error->message), "%s",
+							  error->remedy ? error->remedy : "");
+	return ledger_warn(recorder->ledger, error);
+}
+
+static struct error *accept_targets(struct recorder *recorder)
+{
+	struct ucred peer;
+	for (int socket; (socket = listener_accept(recorder->listener, &peer)) >= 0;) {
+		if (!is_expected(recorder, &peer)) {
+			close(socket);
+			continue;
+		}
+		struct target *target = NULL;
+		struct error *error = target_open(&recorder->context, socket, peer.pid,
+						  recorder->targets.count, &target);
+		if (error) {
+			TRY(report_target_failure(
+				recorder,
+				error_wrap(error, "Process %d cannot be recorded", peer.pid)));
+		} else if ((error = vec_add(&recorder->targets, target))) {
+			target_close(target);
+			return error;
+		} else {
+			recorder->live_targets++;
+		}
+	}
+	return NULL;
+}
+
+static struct error *retire_target(struct recorder *recorder, struct target **target)
+{
+	struct error *error = target_finish(*target);
+	target_close(TAKE(*target));
+	recorder->live_targets--;
+	return error;
+}
+
+static struct error *collect_round(struct recorder *recorder)
+{
+	vec_each(target, &recorder->targets) {
+		if (*target)
+			target_mark(*target);
+	}
+	if (recorder->context.probe)
+		TRY(stack_probe_consume(recorder->context.probe));
+	vec_each(target, &recorder->targets) {
+		struct error *error = *target ? target_collect(*target) : NULL;
+		if (error)
+			TRY(report_target_failure(recorder,
+						  error_wrap(error, "A process was dropped")));
+		if (error || (*target && target_state(*target) == AGENT_STOPPED &&
+			      !target_seeks_cubins(*target)))
+			TRY(retire_target(recorder, target));
+	}
+	return NULL;
+}
+
+static struct error *commit_if_due(struct recorder *recorder, uint64_t now)
+{
+	if (now < recorder->committed_at + COMMIT_INTERVAL)
+		return NULL;
+	recorder->committed_at = now;
+	vec_each(target, &recorder->targets) {
+		if (*target)
+			TRY(target_settle(*target));
+	}
+	return ledger_commit(recorder->ledger, now);
+}
+
+static void show_progress_if_due(struct recorder *recorder, uint64_t now)
+{
+	if (recorder->shown_at && now < recorder->shown_at + PROGRESS_INTERVAL)
+		return;
+	recorder->shown_at = now;
+	const struct ledger *ledger = recorder->ledger;
+	struct record_progress progress = { .elapsed_ns = now,
+					    .launches = ledger->launches,
+					    .samples = ledger->samples,
+					    .stacks = ledger->stacks,
+					    .has_target = recorder->live_targets,
+					    .finishing = recorder->stop_requested_at };
+	vec_each(target, &recorder->targets) {
+		if (*target)
+			progress.state = MAX(progress.state, target_state(*target));
+	}
+	recorder->options->show_progress(recorder->options->progress_argument, &progress);
+}
+
+static bool any_target(const struct recorder *recorder, bool (*test)(const struct target *))
+{
+	vec_each(target, &recorder->targets) {
+		if (*target && test(*target))
+			return true;
+	}
+	return false;
+}
+
+static bool is_still_recording(const struct target *target)
+{
+	return target_state(target) < AGENT_STOP_PENDING;
+}
+
+static void request_stop_if_due(struct recorder *recorder, bool signalled, uint64_t now)
+{
+	uint64_t duration = recorder->options->duration_ns;
+	bool timed_out = duration && now >= duration;
+	bool nothing_left =
+		recorder->command->pid ? recorder->command->ended : !recorder->live_targets;
+	if (recorder->stop_requested_at || !(signalled || timed_out || nothing_left))
+		return;
+	recorder->stop_requested_at = now;
+	recorder->timed_out = timed_out;
+	/* A process that starts CUDA from now on is refused at once, and does not wait for us. */
+	close_descriptor(&recorder->listener->fd);
+	vec_each(target, &recorder->targets) {
+		if (*target)
+			target_request_stop(*target);
+	}
+}
+
+static bool is_over(struct recorder *recorder, uint64_t now)
+{
+	if (!recorder->stop_requested_at)
+		return false;
+	if (!recorder->stopped_at && (!any_target(recorder, is_still_recording) ||
+				      now > recorder->stop_requested_at + STOP_PATIENCE))
+		recorder->stopped_at = now;
+	return recorder->stopped_at && (!any_target(recorder, target_seeks_cubins) ||
+					now > recorder->stopped_at + CUBIN_PATIENCE);
+}
+
+static struct error *run_loop(struct recorder *recorder)
+{
+	for (;;) {
+		bool signalled = signals_handle(recorder->signals, recorder->command);
+		TRY(accept_targets(recorder));
+		request_stop_if_due(recorder, signalled, ledger_elapsed(recorder->ledger));
+		TRY(collect_round(recorder));
+		uint64_t now = ledger_elapsed(recorder->ledger);
+		if (is_over(recorder, now))
+			return NULL;
+		TRY(commit_if_due(recorder, now));
+		show_progress_if_due(recorder, now);
+		int pause_ms = recorder->stop_requested_at ? FINISHING_ROUND_MS : ROUND_MS;
+		struct epoll_event event;
+		(void)epoll_wait(recorder->events, &event, 1,
+				 any_target(recorder, target_has_work) ? 0 : pause_ms);
+	}
+}
+
+static struct error *watch(struct recorder *recorder, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	return epoll_ctl(recorder->events, EPOLL_CTL_ADD, fd, &event) < 0
+		       ? error_os(errno, "epoll_ctl")
+		       : NULL;
+}
+
+static struct error *prepare_events(struct recorder *recorder)
+{
+	if ((recorder->events = epoll_create1(EPOLL_CLOEXEC)) < 0)
+		return error_os(errno, "epoll_create1");
+	TRY(watch(recorder, recorder->signals->fd));
+	TRY(watch(recorder, recorder->listener->fd));
+	if (recorder->options->settings.stacks == STACKS_OFF)
+		return NULL;
+	struct error *error = stack_probe_open(on_snapshot, recorder, &recorder->context.probe);
+	if (error)
+		return ledger_warn(recorder->ledger, error_wrap(error, "There are no host stacks"));
+	return watch(recorder, stack_probe_fd(recorder->context.probe));
+}
+
+static void describe_recording(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	struct writer *writer = recorder->ledger->writer;
+	struct utsname machine = { 0 };
+	uname(&machine);
+	char started[32] = "";
+	struct tm parts;
+	if (gmtime_r(&(time_t){ time(NULL) }, &parts))
+		(void)strftime(started, sizeof(started), "%Y-%m-%dT%H:%M:%SZ", &parts);
+	writer_set_meta(writer, "started", "%s", started);
+	writer_set_meta(writer, "host", "%s", machine.nodename);
+	writer_set_meta(writer, "linux", "%s", machine.release);
+	writer_set_meta(writer, "version", "%s", options->version);
+	writer_set_meta(writer, "invocation", "%s", options->invocation);
+	writer_set_meta(writer, "label", "%s", options->label ? options->label : "");
+	writer_set_meta(writer, "pc_sampling", "%s",
+			options->settings.pc_sampling ? "continuous" : "off");
+	writer_set_meta(writer, "kernel_times", "%s",
+			kernel_times_modes[options->settings.kernel_times]);
+	writer_set_meta(writer, "stacks", "%s", stack_modes[options->settings.stacks]);
+	writer_set_meta(writer, "overhead_percent", "%g", options->overhead * 100);
+	writer_set_meta(writer, "seed", "%" PRIu64, options->settings.seed);
+}
+
+static struct error *reach_targets(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	ledger_start_clock(recorder->ledger);
+	if (recorder->command->pid)
+		return command_start(recorder->command, options->command_name);
+	for (size_t i = 0; i < options->pid_count; i++) {
+		TRY(inject_agent(options->pids[i], options->agent_path, recorder->listener->name));
+		if (i == 0)
+			ledger_start_clock(recorder->ledger);
+		TRY(accept_targets(recorder));
+	}
+	return NULL;
+}
+
+static struct error *explain_emptiness(struct recorder *recorder)
+{
+	if (recorder->ledger->obstacle)
+		return error_wrap(TAKE(recorder->ledger->obstacle), "nothing was recorded");
+	if (!recorder->targets.count)
+		return error_advise(
+			error_new("nothing was recorded: %s did not start CUDA%s",
+				  recorder->command->pid ? recorder->options->command_name
+							 : "the target",
+				  recorder->timed_out ? " in time" : ""),
+			"Check that it uses a GPU, and that no wrapper clears its environment. A "
+			"running process can be recorded with -p PID.");
+	return error_advise(error_new("nothing was recorded: no kernel was launched in %s",
+				      text_duration((double)recorder->stop_requested_at).text),
+			    "Record while the program is working on the GPU, or for longer.");
+}
+
+static struct error *finish(struct recorder *recorder)
+{
+	vec_each(target, &recorder->targets) {
+		if (*target)
+			TRY(retire_target(recorder, target));
+	}
+	if (!recorder->ledger->launches && !recorder->ledger->samples)
+		return explain_emptiness(recorder);
+	TRY(ledger_commit(recorder->ledger, recorder->stopped_at));
+	return writer_finish(recorder->ledger->writer, recorder->stopped_at);
+}
+
+static struct error *run(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	/* All that can be refused is refused before a target is touched. */
+	for (size_t i = 0; i < options->pid_count; i++)
+		TRY(inject_check(options->pids[i]));
+	TRY(writer_open(options->path, &recorder->ledger->writer));
+	describe_recording(recorder);
+	TRY(prepare_events(recorder));
+	TRY(reach_targets(recorder));
+	TRY(run_loop(recorder));
+	return finish(recorder);
+}
+
+struct error *record(const struct record_options *options, struct listener *listener,
+		     const struct signals *signals, struct command *command)
+{
+	struct recorder recorder = { .options = options,
+				     .listener = listener,
+				     .signals = signals,
+				     .command = command,
+				     .events = -1 };
+	struct target_context *context = &recorder.context;
+	recorder.ledger = context->stacks.ledger = context->cubins.ledger = &context->ledger;
+	context->ledger.keep_sources = options->keep_sources;
+	context->settings = options->settings;
+	context->overhead = options->overhead;
+
+	struct error *error = run(&recorder);
+	close_descriptor(&listener->fd);
+	if (recorder.timed_out && options->kill_signal && command->pid && !command->ended)
+		kill(command->pid, options->kill_signal);
+	if (error && context->ledger.writer && !context->ledger.launches &&
+	    !context->ledger.samples)
+		writer_discard(context->ledger.writer);
+	vec_each(target, &recorder.targets)
+		target_close(*target);
+	vec_free(&recorder.targets);
+	stack_probe_close(context->probe);
+	stack_store_deinit(&context->stacks);
+	cubin_store_deinit(&context->cubins);
+	ledger_deinit(&context->ledger);
+	close_descriptor(&recorder.events);
+	return error;
+}

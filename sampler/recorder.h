@@ -1,0 +1,39 @@
+/* The recorder: it gets the agent into its targets, and runs the loop that fills a recording. */
+#pragma once
+
+#include "sampler/agent/protocol.h"
+#include "sampler/command.h"
+#include "sampler/link.h"
+
+/* The names of enum stack_mode and enum kernel_times_mode, each followed by NULL. */
+extern const char *const stack_modes[], *const kernel_times_modes[];
+
+struct record_progress {
+	uint64_t elapsed_ns, launches, samples, stacks;
+	enum agent_state state; /* of the target that has got furthest */
+	bool has_target, finishing;
+};
+
+struct record_options {
+	const char *path, *agent_path, *label;
+	const char *invocation, *version; /* kept in the recording */
+	const pid_t *pids;
+	size_t pid_count;
+	const char *command_name;
+	uint64_t duration_ns; /* 0 for no limit */
+	int kill_signal;      /* for the command, when the duration ends; 0 for none */
+	struct agent_settings settings;
+	double overhead;
+	bool keep_sources;
+	/* Called a few times a second. */
+	void (*show_progress)(void *argument, const struct record_progress *progress);
+	void *progress_argument;
+};
+
+/*
+ * Records the given processes, or starts the prepared `command` and records it and its descendants.
+ * A recording without GPU work is an error, and leaves no file. The command may still be running
+ * on return. It closes `listener`.
+ */
+struct error *record(const struct record_options *options, struct listener *listener,
+		     const struct signals *signals, struct command *command);

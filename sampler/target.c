@@ -1,0 +1,465 @@
+#include "sampler/target.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "sampler/holdups.h"
+#include "sampler/launches.h"
+#include "sampler/notices.h"
+#include "sampler/samples.h"
+
+#define PLAN_INTERVAL (100 * MILLISECOND)
+/* Until it has been measured. */
+#define GUESSED_STACK_NS 8000.0
+
+enum {
+	LEAST_ALLOWANCE = 12,
+	STACKS_TO_MEASURE = 200
+};
+
+struct known_gpu {
+	struct gpu_row row;
+	char uuid[48], name[128];
+};
+
+struct target {
+	struct target_context *context;
+	struct ledger *ledger;
+	struct process process;
+	struct process_row row;
+	struct bpf_link *probe;
+	struct stack_reader stacks;
+	struct sample_book samples;
+	struct known_gpu gpus[AGENT_MAX_DEVICES];
+
+	uint64_t launch_limit, ring_limit;
+	enum agent_state state;
+	bool vanished, was_sampling, withdrew_sampling;
+	uint64_t counters[AGENT_COUNTERS];
+	uint64_t planned_at, measured_stacks, measured_ns;
+	double stack_cost_ns;
+
+	struct holdup_watch holdups;
+	struct launch_book launches;
+	struct link link;
+};
+
+static const char *const counter_names[AGENT_COUNTERS] = {
+	[COUNTER_STACKS] = "sampled_launches",
+	[COUNTER_STACK_NS] = "stack_time_ns",
+	[COUNTER_CAPTURED_LAUNCHES] = "captured_launches",
+	[COUNTER_DROPPED_SAMPLES] = "dropped_samples",
+	[COUNTER_NON_USER_SAMPLES] = "non_user_samples",
+	[COUNTER_LOST_SAMPLES] = "lost_samples",
+	[COUNTER_LOST_KERNEL_RECORDS] = "lost_kernel_records",
+	[COUNTER_LOST_CUBINS] = "lost_cubins",
+	[COUNTER_LOST_MESSAGES] = "lost_messages",
+};
+
+static struct error *attach_probe(struct target *target, uint64_t address, uint64_t cookie)
+{
+	const struct mapping *mapping = process_mapping_at(&target->process, address);
+	AUTO_CLOSE int fd = mapping ? process_open_mapping(&target->process, mapping) : -1;
+	if (fd < 0)
+		return error_advise(error_new("cannot open the agent's file"),
+				    "Run gpusample record as root, with sudo.");
+	return stack_probe_attach(target->context->probe, target->process.pid, fd,
+				  address - mapping->start + mapping->offset, cookie,
+				  &target->probe);
+}
+
+static struct error *greet(struct target *target, int socket, pid_t pid, uint64_t cookie)
+{
+	struct agent_hello hello;
+	TRY(link_init(&target->link, socket, &hello));
+	TRY(process_init(&target->process, pid));
+	struct agent_settings settings = target->context->settings;
+	if (target->context->probe) {
+		struct error *error = attach_probe(target, hello.probe_address, cookie);
+		if (error)
+			TRY(ledger_warn(target->ledger,
+					error_wrap(error, "There are no host stacks")));
+	}
+	if (!target->probe)
+		settings.stacks = STACKS_OFF;
+	target->launches.takes_stacks = target->probe;
+	TRY(link_welcome(&target->link, &settings));
+	target->row = (struct process_row){ .pid = pid, .command = target->process.command };
+	writer_put(target->ledger->writer, process, &target->row);
+	return NULL;
+}
+
+struct error *target_open(struct target_context *context, int socket, pid_t pid, uint64_t cookie,
+			  struct target **ret)
+{
+	struct target *target = calloc(1, sizeof(*target));
+	if (!target) {
+		close(socket);
+		return &error_no_memory;
+	}
+	target->context = context;
+	target->ledger = target->launches.ledger = &context->ledger;
+	target->process.folder_fd = target->process.root_fd = -1;
+	target->stacks =
+		(struct stack_reader){ .store = &context->stacks, .process = &target->process };
+	target->samples =
+		(struct sample_book){ .store = &context->cubins, .process = &target->process };
+	target->stack_cost_ns = GUESSED_STACK_NS;
+	target->planned_at = clock_now();
+	struct error *error = greet(target, socket, pid, cookie);
+	if (error) {
+		target_close(target);
+		return error;
+	}
+	*ret = target;
+	return NULL;
+}
+
+void target_close(struct target *target)
+{
+	if (!target)
+		return;
+	link_deinit(&target->link);
+	stack_probe_detach(target->probe);
+	launch_book_deinit(&target->launches);
+	sample_book_deinit(&target->samples);
+	stack_reader_deinit(&target->stacks);
+	process_deinit(&target->process);
+	free(target);
+}
+
+static struct known_gpu *gpu_of(struct target *target, uint32_t device)
+{
+	struct known_gpu *gpu = &target->gpus[MIN(device, AGENT_MAX_DEVICES - 1)];
+	if (!gpu->row.id) {
+		gpu->row = (struct gpu_row){ .process_id = target->row.id,
+					     .uuid = gpu->uuid,
+					     .name = gpu->name };
+		writer_put(target->ledger->writer, gpu, &gpu->row);
+	}
+	return gpu;
+}
+
+static void describe_gpu(struct target *target, const struct message_device *device)
+{
+	struct known_gpu *gpu = gpu_of(target, device->device);
+	snprintf(gpu->name, sizeof(gpu->name), "%.*s", (int)sizeof(device->name) - 1, device->name);
+	char *out = stpcpy(gpu->uuid, "GPU");
+	for (size_t i = 0; i < sizeof(device->uuid); i++)
+		out += snprintf(out, 4,
+				i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x",
+				device->uuid[i]);
+	gpu->row.sm_count = device->sm_count;
+	gpu->row.architecture = device->architecture;
+	gpu->row.clock_khz = device->clock_khz;
+	if (device->pc_interval_log2 && device->pc_interval_log2 < 32) {
+		gpu->row.pc_interval = INT64_C(1) << device->pc_interval_log2;
+		target->was_sampling = true;
+	}
+	writer_put(target->ledger->writer, gpu, &gpu->row);
+}
+
+static struct error *take_notice(struct target *target, const struct message_notice *notice,
+				 const char *detail)
+{
+	if (notice_is_fatal(notice) && !target->ledger->obstacle)
+		target->ledger->obstacle = notice_explain(notice, detail);
+	return ledger_warn(target->ledger, notice_explain(notice, detail));
+}
+
+/* The shape for launches that fit no other is made when there is a GPU to give it to. */
+static struct error *ensure_overflow_shape(struct target *target, uint32_t device)
+{
+	if (target->launches.shape_count)
+		return NULL;
+	return launch_book_add_shape(&target->launches,
+				     &(struct message_shape){ .shape = AGENT_OVERFLOW_SHAPE }, "",
+				     gpu_of(target, device)->row.id);
+}
+
+static struct error *take_kernels(struct target *target, struct cursor *body)
+{
+	TRY(ensure_overflow_shape(target, 0));
+	for (struct kernel_record record;
+	     cursor_left(body) && cursor_read(body, &record, sizeof(record));) {
+		holdups_note_kernel(&target->holdups, &record);
+		TRY(launch_book_add_record(&target->launches, &record));
+	}
+	return NULL;
+}
+
+static struct error *take_cubin(struct target *target, const struct message_cubin *message)
+{
+	struct bytes image;
+	struct error *error = link_take_cubin(&target->link, message, &image);
+	if (!error)
+		return sample_book_add_cubin(&target->samples, message->crc, &image, true);
+	error_free(error);
+	return ledger_count(target->ledger, counter_names[COUNTER_LOST_CUBINS], 1);
+}
+
+static struct error *take_crc(struct target *target, const struct message_crc *answer)
+{
+	struct bytes image;
+	TRY(cubin_search_answered(&target->samples.search, answer, &image));
+	return image.data ? sample_book_add_cubin(&target->samples, answer->crc, &image, false)
+			  : NULL;
+}
+
+union any_message {
+	struct message_versions versions;
+	struct message_notice notice;
+	struct message_device device;
+	struct message_stall stall;
+	struct message_shape shape;
+	struct message_resources resources;
+	struct message_samples samples;
+	struct message_cubin cubin;
+	struct message_crc crc;
+	struct message_slow_launch slow_launch;
+};
+
+static const struct {
+	size_t head_size;
+	bool has_text;
+} message_forms[] = {
+	[MESSAGE_VERSIONS] = { sizeof(struct message_versions), true },
+	[MESSAGE_NOTICE] = { sizeof(struct message_notice), true },
+	[MESSAGE_DEVICE] = { sizeof(struct message_device), false },
+	[MESSAGE_STALL] = { sizeof(struct message_stall), true },
+	[MESSAGE_SHAPE] = { sizeof(struct message_shape), true },
+	[MESSAGE_RESOURCES] = { sizeof(struct message_resources), false },
+	[MESSAGE_KERNELS] = { 0, false },
+	[MESSAGE_SAMPLES] = { sizeof(struct message_samples), true },
+	[MESSAGE_CUBIN] = { sizeof(struct message_cubin), false },
+	[MESSAGE_CRC] = { sizeof(struct message_crc), false },
+	[MESSAGE_SLOW_LAUNCH] = { sizeof(struct message_slow_launch), false },
+};
+
+static struct error *take_message(struct target *target, uint32_t kind, struct cursor *body)
+{
+	union any_message head;
+	if (kind >= ARRAY_SIZE(message_forms))
+		return error_new("its agent sent an unknown message");
+	cursor_read(body, &head, message_forms[kind].head_size);
+	const char *text = message_forms[kind].has_text ? cursor_string(body) : "";
+	if (body->failed)
+		return error_new("its agent sent a message that was cut short");
+
+	switch ((enum message_kind)kind) {
+	case MESSAGE_VERSIONS:
+		target->row.driver_version = head.versions.driver;
+		target->row.cupti_version = head.versions.cupti;
+		target->row.cupti_path = text;
+		writer_put(target->ledger->writer, process, &target->row);
+		break;
+	case MESSAGE_NOTICE:
+		return take_notice(target, &head.notice, text);
+	case MESSAGE_DEVICE:
+		describe_gpu(target, &head.device);
+		break;
+	case MESSAGE_STALL:
+		return sample_book_name_stall(&target->samples, &head.stall, text);
+	case MESSAGE_SHAPE:
+		TRY(ensure_overflow_shape(target, head.shape.device));
+		return launch_book_add_shape(&target->launches, &head.shape, text,
+					     gpu_of(target, head.shape.device)->row.id);
+	case MESSAGE_RESOURCES:
+		launch_book_set_resources(&target->launches, &head.resources);
+		break;
+	case MESSAGE_KERNELS:
+		return take_kernels(target, body);
+	case MESSAGE_SAMPLES:
+		return sample_book_add(&target->samples, &head.samples, text,
+				       &gpu_of(target, head.samples.device)->row, body);
+	case MESSAGE_CUBIN:
+		return take_cubin(target, &head.cubin);
+	case MESSAGE_CRC:
+		return take_crc(target, &head.crc);
+	case MESSAGE_SLOW_LAUNCH:
+		holdups_note_slow_launch(&target->holdups, &head.slow_launch);
+		break;
+	}
+	return NULL;
+}
+
+void target_mark(struct target *target)
+{
+	const struct agent_shared *shared = target->link.shared;
+	/* The state first: what the agent sent before it stopped is then within the limits. */
+	bool connected = link_is_connected(&target->link);
+	uint32_t state = shared->state;
+	target->vanished = !connected && state < AGENT_STOP_PENDING;
+	target->state = connected ? MIN(state, AGENT_STOPPED) : AGENT_STOPPED;
+	target->launch_limit = shared->launches_written;
+	target->ring_limit = shared->ring_written;
+}
+
+struct error *target_add_snapshot(struct target *target, const struct snapshot *snapshot)
+{
+	int64_t stack_id;
+	TRY(stack_reader_add(&target->stacks, snapshot, &stack_id));
+	target->ledger->stacks++;
+	return launch_book_add_stack(&target->launches, snapshot->correlation, stack_id);
+}
+
+static void measure_stack_cost(struct target *target)
+{
+	const struct agent_shared *shared = target->link.shared;
+	uint64_t stacks = shared->counters[COUNTER_STACKS] - target->measured_stacks;
+	uint64_t ns = shared->counters[COUNTER_STACK_NS] - target->measured_ns;
+	target->measured_stacks += stacks;
+	target->measured_ns += ns;
+	if (stacks)
+		target->stack_cost_ns +=
+			(fmax((double)ns / (double)stacks, 1) - target->stack_cost_ns) *
+			fmin((double)stacks / STACKS_TO_MEASURE, 1);
+}
+
+/* The budget is that of one thread, so it holds for each thread however many launch. */
+static void plan_stacks(struct target *target)
+{
+	uint64_t now = clock_now();
+	if (now < target->planned_at + PLAN_INTERVAL)
+		return;
+	double seconds = (double)(now - target->planned_at) / SECOND;
+	target->planned_at = now;
+	measure_stack_cost(target);
+	struct launch_book *book = &target->launches;
+	budget_plan(book->demands, book->shape_count, seconds,
+		    target->context->overhead * SECOND / target->stack_cost_ns);
+	for (size_t i = 0; i < book->shape_count; i++) {
+		const struct shape_demand *demand = &book->demands[i];
+		struct agent_shape_control *control = &target->link.shared->shapes[i];
+		double expected = demand->expected_stacks_per_second * PLAN_INTERVAL / SECOND;
+		control->allowance = (int32_t)fmin(LEAST_ALLOWANCE + 3 * expected, INT32_MAX);
+		control->level = demand->level;
+	}
+}
+
+static struct error *watch_for_holdups(struct target *target)
+{
+	if (target->withdrew_sampling ||
+	    !holdups_found(&target->holdups, clock_read(CLOCK_REALTIME)))
+		return NULL;
+	target->withdrew_sampling = true;
+	target->link.shared->sampling_withdrawn = 1;
+	return ledger_warn(
+		target->ledger,
+		error_advise(
+			error_new("PC sampling was stopped after %s, because it held the "
+				  "target's launches up.",
+				  text_duration((double)ledger_elapsed(target->ledger)).text),
+			"Kernel times and stacks went on. --pc-sampling off avoids the hold-ups."));
+}
+
+static struct error *take_launches(struct target *target, bool last_pass)
+{
+	union agent_launch launch;
+	while (link_next_launch(&target->link, target->launch_limit, last_pass, &launch)) {
+		TRY(ensure_overflow_shape(target, 0));
+		TRY(launch_book_add_launch(&target->launches, launch));
+	}
+	return launch_book_match_records(&target->launches, false);
+}
+
+struct error *target_collect(struct target *target)
+{
+	for (;;) {
+		uint32_t kind;
+		struct cursor body;
+		TRY(link_next_message(&target->link, target->ring_limit, &kind, &body));
+		if (!kind)
+			break;
+		TRY(take_message(target, kind, &body));
+	}
+	TRY(take_launches(target, false));
+	if (target->context->settings.stacks == STACKS_SAMPLED)
+		plan_stacks(target);
+	TRY(watch_for_holdups(target));
+	return cubin_search_step(&target->samples.search, &target->process, &target->link);
+}
+
+static struct error *move_count(struct target *target, const char *name, uint64_t *count)
+{
+	uint64_t amount = *count;
+	*count = 0;
+	return ledger_count(target->ledger, name, amount);
+}
+
+static struct error *settle(struct target *target, bool last_pass)
+{
+	TRY(launch_book_settle(&target->launches, target->link.shared, last_pass));
+	for (size_t i = 0; i < AGENT_COUNTERS; i++) {
+		uint64_t value = target->link.shared->counters[i];
+		TRY(ledger_count(target->ledger, counter_names[i], value - target->counters[i]));
+		target->counters[i] = value;
+	}
+	TRY(move_count(target, "lost_stacks", &target->launches.lost_stacks));
+	TRY(move_count(target, "unfinished_kernels", &target->launches.unfinished));
+	TRY(move_count(target, "untimed_launches", &target->launches.untimed));
+	return move_count(target, "truncated_stacks", &target->stacks.truncated);
+}
+
+struct error *target_settle(struct target *target)
+{
+	return settle(target, false);
+}
+
+void target_request_stop(struct target *target)
+{
+	link_request_stop(&target->link);
+}
+
+enum agent_state target_state(const struct target *target)
+{
+	return target->state;
+}
+
+bool target_seeks_cubins(const struct target *target)
+{
+	return !cubin_search_is_done(&target->samples.search) && link_is_connected(&target->link);
+}
+
+bool target_has_work(const struct target *target)
+{
+	return cubin_search_has_work(&target->samples.search);
+}
+
+/* NULL if the process ended its recording in good order. */
+static struct error *describe_ending(const struct target *target)
+{
+	pid_t pid = target->process.pid;
+	if (target->vanished)
+		return error_advise(
+			error_new("Process %d ended abruptly, so its last samples and kernel "
+				  "times are missing.",
+				  pid),
+			"To keep them, end the recording before the process, with -d.");
+	if (target->state != AGENT_STOPPED && target->state != AGENT_STARTING)
+		return error_advise(
+			error_new("The stop is pending in process %d, which is idle or waiting "
+				  "for the GPU, and its last samples are missing.",
+				  pid),
+			"Nothing need be done: it switches the profiler off at its next CUDA call.");
+	return NULL;
+}
+
+struct error *target_finish(struct target *target)
+{
+	link_hang_up(&target->link);
+	TRY(take_launches(target, true));
+	TRY(settle(target, true));
+	if (!target->launches.calls && !target->samples.samples)
+		return NULL;
+	if (target->was_sampling && !target->samples.samples)
+		TRY(ledger_warn(
+			target->ledger,
+			error_advise(
+				error_new("PC sampling ran, but gave no samples."),
+				"For very short kernels use a shorter --pc-interval. On some GPUs "
+				"only --pc-interval auto works.")));
+	struct error *ending = describe_ending(target);
+	return ending ? ledger_warn(target->ledger, ending) : NULL;
+}
