@@ -1,0 +1,92 @@
+# make         build/gpusample and its agent
+# make deps    install what is missing on Debian or Ubuntu
+# make demo    record the demo workload and write its report
+# make test    all tests;  make lint  the linters;  make accuracy  the long accuracy run
+
+BUILD := build
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all deps demo test accuracy lint format clean
+
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+
+# The rules below depend on what gets installed, so the other goals go to a fresh make.
+LATER := $(filter-out deps,$(MAKECMDGOALS))
+deps:
+	@scripts/deps.sh $(BUILD) $(LATER)
+	$(if $(LATER),@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) $(LATER))
+$(LATER): deps
+	@:
+
+else
+
+NVCC := $(shell scripts/find-cuda.sh $(BUILD) nvcc)
+CUDA_INCLUDE := $(addprefix -isystem ,$(shell scripts/find-cuda.sh $(BUILD) include))
+BPFTOOL := $(shell scripts/find-bpftool.sh)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+	-Wno-format-nonliteral -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+override CFLAGS += -std=gnu11 $(WARNINGS)
+override CPPFLAGS += -D_GNU_SOURCE -I. -isystem $(BUILD)/generated
+LIBS := -lbpf -ldw -lelf -lsqlite3 -lzstd -llz4 -ljansson -liberty -lz -lm -pthread
+
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,base profile cubin symbolize sampler sampler/inject report)) \
+	bpf/stack_probe.c sampler/inject/stub_x86_64.S
+TOOL_SOURCES := $(wildcard tools/*.c)
+AGENT_SOURCES := $(wildcard sampler/agent/*.c sampler/agent/*.S) base/packet.c
+
+# $(call objects,VARIANT,SOURCES)
+objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(basename $(2)))
+PRODUCT := $(BUILD)/gpusample $(BUILD)/libgpusample-agent.so
+
+all: $(PRODUCT)
+
+$(BUILD)/gpusample: $(call objects,obj,$(LIBRARY_SOURCES) $(TOOL_SOURCES))
+	$(CC) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# CUPTI keeps pointers into the agent, so it can never be unloaded.
+$(BUILD)/libgpusample-agent.so: $(call objects,agent,$(AGENT_SOURCES))
+	$(CC) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-z,now -o $@ $^ -ldl -pthread
+
+# $(call variant,NAME,FLAGS): the rules for one way of compiling.
+define variant
+$(BUILD)/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(CPPFLAGS) $$(CFLAGS) $(2) -Wa,-I$(BUILD)/generated -MMD -MP -c -o $$@ $$<
+$(BUILD)/$(1)/%.o: %.S
+	@mkdir -p $$(@D)
+	$$(CC) $$(CPPFLAGS) -MMD -MP -c -o $$@ $$<
+$(BUILD)/$(1)/bpf/stack_probe.o: $(BUILD)/generated/snapshot.skel.h
+$(BUILD)/$(1)/profile/writer.o: profile/schema.sql
+$(BUILD)/$(1)/report/page.o: report/web/page.html report/web/page.css $(BUILD)/generated/page.js
+-include $$(shell find $(BUILD)/$(1) -name '*.d' 2>/dev/null)
+endef
+
+$(eval $(call variant,obj,))
+$(eval $(call variant,agent,-fPIC -fvisibility=hidden -fasynchronous-unwind-tables $$(CUDA_INCLUDE)))
+
+BPF_FLAGS := -O2 -g -target bpf -D__TARGET_ARCH_x86 -I. -I/usr/include/x86_64-linux-gnu -Wall $(WERROR)
+
+$(BUILD)/generated/snapshot.bpf.o: bpf/snapshot.bpf.c bpf/snapshot.h
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
+
+$(BUILD)/generated/snapshot.skel.h: $(BUILD)/generated/snapshot.bpf.o
+	$(BPFTOOL) gen skeleton $< >$@
+
+$(BUILD)/generated/page.js: $(sort $(wildcard report/web/*.js))
+	@mkdir -p $(@D)
+	cat $^ >$@
+
+include tests/sim/sim.mk
+include demo/demo.mk
+include tests/tests.mk
+
+clean:
+	rm -rf $(filter-out $(BUILD)/cuda,$(wildcard $(BUILD)/*))
+
+endif

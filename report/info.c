@@ -1,0 +1,207 @@
+#include "report/info.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/text.h"
+
+static struct short_text driver_release(int64_t version)
+{
+	struct short_text release = { "unknown" };
+	if (version)
+		snprintf(release.text, sizeof(release.text), "%d.%d", (int)(version / 1000),
+			 (int)(version % 1000 / 10));
+	return release;
+}
+
+/* Up to CUDA 12, CUPTI's versions were serial numbers. */
+static struct short_text cupti_release(int64_t version)
+{
+	static const char *const from_22[] = { "12.4", "12.5", "12.6", "12.7",
+					       "12.8", "12.9", "12.9" };
+	struct short_text release = { "unknown" };
+	if (version >= 130000)
+		snprintf(release.text, sizeof(release.text), "%d.%d", (int)(version / 10000),
+			 (int)(version / 100 % 100));
+	else if (version >= 22 && version < 22 + (int64_t)ARRAY_SIZE(from_22))
+		snprintf(release.text, sizeof(release.text), "%s", from_22[version - 22]);
+	return release;
+}
+
+PRINTF_LIKE(3, 4) static void add_fact(json_t **facts, const char *label, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text;
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	json_t *fact = json_pack("[so]", label, text ? json_text(text) : NULL);
+	free(text);
+	size_t index;
+	json_t *known;
+	json_array_foreach(*facts, index, known) {
+		if (json_equal(known, fact)) {
+			json_decref(fact);
+			return;
+		}
+	}
+	json_push(facts, fact);
+}
+
+static void add_gpus(json_t **facts, const struct recording *recording, bool in_detail)
+{
+	vec_each(gpu, &recording->gpu) {
+		if (!gpu->sm_count)
+			add_fact(facts, "GPU", "unknown");
+		else
+			add_fact(facts, "GPU", "%s, sm_%" PRId64 ", %" PRId64 " SMs%s%s", gpu->name,
+				 gpu->architecture, gpu->sm_count, in_detail ? ", " : "",
+				 in_detail ? gpu->uuid : "");
+		if (in_detail && gpu->pc_interval)
+			add_fact(facts, "PC interval", "%s cycles",
+				 text_count((uint64_t)gpu->pc_interval).text);
+	}
+}
+
+static void add_totals(json_t **facts, const struct profile *profile)
+{
+	add_fact(facts, "Launches", "%s", text_count(profile->totals[METRIC_LAUNCHES]).text);
+	if (profile->totals[METRIC_TIME])
+		add_fact(facts, "Kernel time", "%s%s", profile->time_scaled ? "about " : "",
+			 text_duration((double)profile->totals[METRIC_TIME]).text);
+	add_fact(facts, "PC samples", "%s", text_count(profile->totals[METRIC_SAMPLES]).text);
+}
+
+json_t *info_headline_facts(const struct run *run)
+{
+	json_t *facts = json_array();
+	const struct recording *first = &run->recordings.items[0];
+	if (run->recordings.count > 1) {
+		add_fact(&facts, "Recordings", "%zu", run->recordings.count);
+	} else {
+		if (*recording_meta(first, "label"))
+			add_fact(&facts, "Label", "%s", recording_meta(first, "label"));
+		add_fact(&facts, "Recorded", "%s from %s",
+			 text_duration((double)first->duration_ns).text,
+			 recording_meta(first, "started"));
+	}
+	vec_each(recording, &run->recordings)
+		add_gpus(&facts, recording, false);
+	add_totals(&facts, &run->profile);
+	return facts;
+}
+
+static json_t *recording_facts(const struct recording *recording)
+{
+	json_t *facts = json_array();
+#define META(key) recording_meta(recording, key)
+	add_fact(&facts, "Recording", "%s%s", recording->path,
+		 recording->finished ? "" : " (unfinished)");
+	if (*META("label"))
+		add_fact(&facts, "Label", "%s", META("label"));
+	add_fact(&facts, "Made by", "%s (version %s)", META("invocation"), META("version"));
+	add_fact(&facts, "Started", "%s on %s, Linux %s", META("started"), META("host"),
+		 META("linux"));
+	add_fact(&facts, "Duration", "%s", text_duration((double)recording->duration_ns).text);
+	add_fact(&facts, "Settings", "--pc-sampling %s --kernel-times %s --stacks %s --overhead %s",
+		 META("pc_sampling"), META("kernel_times"), META("stacks"),
+		 META("overhead_percent"));
+#undef META
+	vec_each(process, &recording->process) {
+		add_fact(&facts, "Process", "%" PRId64 ": %s", process->pid, process->command);
+		add_fact(&facts, "CUDA", "driver for %s, CUPTI %s from %s",
+			 driver_release(process->driver_version).text,
+			 cupti_release(process->cupti_version).text, process->cupti_path);
+	}
+	add_gpus(&facts, recording, true);
+	add_fact(&facts, "Contents", "%zu shapes, %zu cubins, %zu source files",
+		 recording->shape.count, recording->cubin.count, recording->source.count);
+	vec_each(counter, &recording->counter) {
+		if (counter->value)
+			add_fact(&facts, "Counter", "%s %s", counter->name,
+				 text_count((uint64_t)counter->value).text);
+	}
+	return facts;
+}
+
+static struct error *print_facts(json_t *facts, FILE *out)
+{
+	TRY_ALLOC(facts);
+	size_t index;
+	json_t *fact;
+	json_array_foreach(facts, index, fact) {
+		fprintf(out, "%-13s", json_string_value(json_array_get(fact, 0)));
+		text_print(out, json_string_value(json_array_get(fact, 1)), 0);
+		fputc('\n', out);
+	}
+	json_decref(facts);
+	return NULL;
+}
+
+struct error *info_print(const struct run *run, FILE *out)
+{
+	vec_each(recording, &run->recordings) {
+		TRY(print_facts(recording_facts(recording), out));
+		fputc('\n', out);
+	}
+	json_t *totals = json_array();
+	add_totals(&totals, &run->profile);
+	return print_facts(totals, out);
+}
+
+static json_t *process_json(const struct recording *recording, const struct process_row *process)
+{
+	json_t *gpus = json_array();
+	vec_each(gpu, &recording->gpu) {
+		if (gpu->process_id == process->id)
+			json_push(&gpus,
+				  json_pack("{so so so so so}", "name", json_text(gpu->name),
+					    "uuid", json_text(gpu->uuid), "architecture",
+					    json_known((double)gpu->architecture), "sm_count",
+					    json_known((double)gpu->sm_count), "pc_interval",
+					    json_known((double)gpu->pc_interval)));
+	}
+	return json_pack("{sI so ss ss so so}", "pid", (json_int_t)process->pid, "command",
+			 json_text(process->command), "driver",
+			 driver_release(process->driver_version).text, "cupti",
+			 cupti_release(process->cupti_version).text, "cupti_path",
+			 json_text(process->cupti_path), "gpus", gpus);
+}
+
+static json_t *recording_json(const struct recording *recording)
+{
+	static const char *const texts[] = { "label",	"invocation", "version",
+					     "started", "host",	      "linux" };
+	static const char *const setting_names[] = { "pc_sampling", "kernel_times", "stacks",
+						     "overhead_percent" };
+	json_t *object = json_pack("{so si sb so}", "path", json_text(recording->path), "format",
+				   RECORDING_FORMAT, "finished", recording->finished, "duration_ns",
+				   json_count(recording->duration_ns));
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		json_put(&object, texts[i], json_text(recording_meta(recording, texts[i])));
+	json_t *settings = json_object(), *processes = json_array(), *counters = json_object();
+	for (size_t i = 0; i < ARRAY_SIZE(setting_names); i++)
+		json_put(&settings, setting_names[i],
+			 json_text(recording_meta(recording, setting_names[i])));
+	vec_each(process, &recording->process)
+		json_push(&processes, process_json(recording, process));
+	vec_each(counter, &recording->counter)
+		json_put(&counters, counter->name, json_integer(counter->value));
+	json_put(&object, "settings", settings);
+	json_put(&object, "processes", processes);
+	json_put(&object, "counters", counters);
+	return object;
+}
+
+struct error *info_print_json(const struct run *run, FILE *out)
+{
+	json_t *recordings = json_array(), *totals = json_object();
+	vec_each(recording, &run->recordings)
+		json_push(&recordings, recording_json(recording));
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+		json_put(&totals, metric_names[metric], json_count(run->profile.totals[metric]));
+	return json_print(json_pack("{so so so}", "recordings", recordings, "totals", totals,
+				    "warnings", json_warnings(&run->profile)),
+			  out);
+}

@@ -1,0 +1,105 @@
+#include "report/run.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "symbolize/join.h"
+
+static struct error *add_file(struct run *run, const char *path)
+{
+	TRY(vec_add(&run->recordings, (struct recording){ 0 }));
+	struct recording *recording = &run->recordings.items[run->recordings.count - 1];
+	TRY(recording_load(recording, path));
+	return join_recording(&run->profile, recording);
+}
+
+static int is_recording_name(const struct dirent *entry)
+{
+	return ends_with(entry->d_name, ".data") ||
+	       ends_with(entry->d_name, ".data" RECORDING_PARTIAL_SUFFIX);
+}
+
+static struct error *add_folder(struct run *run, const char *folder)
+{
+	struct dirent **entries;
+	int count = scandir(folder, &entries, is_recording_name, versionsort);
+	if (count < 0)
+		return error_os(errno, "cannot read the folder %s", folder);
+	struct error *error = NULL;
+	if (!count)
+		error = error_advise(
+			error_new("there is no recording in %s", folder),
+			"In a folder, recordings are the files whose names end in .data.");
+	for (int i = 0; i < count; i++) {
+		char path[PATH_MAX + NAME_MAX + 2];
+		snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
+		/* An unfinished recording beside a finished one of its name is of another run. */
+		bool superseded = ends_with(path, RECORDING_PARTIAL_SUFFIX) && i > 0 &&
+				  starts_with(entries[i]->d_name, entries[i - 1]->d_name);
+		if (!error && !superseded)
+			error = add_file(run, path);
+	}
+	while (count--)
+		free(entries[count]);
+	free(entries);
+	return error;
+}
+
+struct error *run_add(struct run *run, const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return add_folder(run, path);
+	char partial[PATH_MAX + sizeof(RECORDING_PARTIAL_SUFFIX)],
+		message[2 * sizeof(partial) + 64];
+	snprintf(partial, sizeof(partial), "%s" RECORDING_PARTIAL_SUFFIX, path);
+	if (access(partial, F_OK) != 0)
+		return add_file(run, path);
+	if (access(path, F_OK) != 0)
+		return add_file(run, partial);
+	snprintf(message, sizeof(message), "This is %s, and not the unfinished %s beside it.", path,
+		 partial);
+	TRY(profile_warn(&run->profile, message, "Name that file to read it."));
+	return add_file(run, path);
+}
+
+void run_deinit(struct run *run)
+{
+	vec_each(recording, &run->recordings)
+		recording_deinit(recording);
+	vec_free(&run->recordings);
+	profile_deinit(&run->profile);
+}
+
+bool metric_exists(const char *name)
+{
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		if (strcmp(name, metric_names[metric]) == 0)
+			return true;
+	}
+	return false;
+}
+
+struct error *run_choose_metric(const struct run *run, const char *name, enum metric *ret)
+{
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		*ret = metric;
+		if (run->profile.totals[metric] &&
+		    (!name || strcmp(name, metric_names[metric]) == 0))
+			return NULL;
+	}
+	if (name)
+		return error_advise(
+			error_new("the recording holds nothing of the metric %s", name),
+			"Leave out --metric to see what it has. gpusample info shows how it was made.");
+	return error_advise(error_new("the recording holds no GPU work"),
+			    "Record again, while the program launches kernels.");
+}
+
+void run_print_warnings(const struct run *run)
+{
+	table_each(struct profile_warning, warning, &run->profile.warnings)
+		log_warning(warning->message, warning->remedy);
+}

@@ -1,0 +1,21 @@
+/* What a reading command works on: one or more recordings, joined into one profile. */
+#pragma once
+
+#include "profile/reader.h"
+#include "symbolize/profile.h"
+
+/* All zeroes is an empty one. */
+struct run {
+	VEC(struct recording) recordings;
+	struct profile profile;
+};
+
+/* Adds a recording, or each one in a folder. Deinit after a failure too. */
+struct error *run_add(struct run *run, const char *path);
+void run_deinit(struct run *run);
+
+/* `name` may be NULL for the first metric that was recorded. One that was not is an error. */
+struct error *run_choose_metric(const struct run *run, const char *name, enum metric *ret);
+/* Whether `name` is a metric, recorded or not. */
+bool metric_exists(const char *name);
+void run_print_warnings(const struct run *run);

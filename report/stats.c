@@ -1,0 +1,177 @@
+#include "report/stats.h"
+
+#include "base/text.h"
+#include "report/json.h"
+
+enum {
+	MAIN_STALLS = 2,
+	NARROWEST_NAME = 24
+};
+
+struct ranked {
+	uint64_t value;
+	const char *name;
+	const struct kernel *kernel;
+};
+
+typedef VEC(struct ranked) ranking;
+
+static int by_value(const void *a, const void *b)
+{
+	const struct ranked *left = a, *right = b;
+	return left->value != right->value ? COMPARE(right->value, left->value)
+					   : strcmp(left->name, right->name);
+}
+
+static struct error *rank_kernels(const struct profile *profile, enum metric metric, size_t limit,
+				  ranking *ret)
+{
+	table_each(struct kernel, kernel, &profile->kernels) {
+		if (kernel->totals[METRIC_LAUNCHES] || kernel->totals[METRIC_SAMPLES])
+			TRY(vec_add(ret, (struct ranked){ kernel->totals[metric], kernel->name,
+							  kernel }));
+	}
+	vec_sort(ret, by_value);
+	if (limit)
+		ret->count = MIN(ret->count, limit);
+	return NULL;
+}
+
+static struct error *rank_stalls(const struct profile *profile, const struct kernel *kernel,
+				 ranking *ret)
+{
+	table_each(void, stall, &profile->stalls)
+		TRY(vec_add(ret, (struct ranked){ .name = table_key(stall) }));
+	table_each(struct instruction, instruction, &kernel->instructions) {
+		vec_each(count, &instruction->stalls) {
+			if (count->stall < ret->count)
+				ret->items[count->stall].value += count->samples;
+		}
+	}
+	vec_sort(ret, by_value);
+	while (ret->count && !ret->items[ret->count - 1].value)
+		ret->count--;
+	return NULL;
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static struct error *describe_stalls(const struct profile *profile, const struct kernel *kernel,
+				     char *text, size_t size)
+{
+	AUTO_VEC ranking stalls = { 0 };
+	TRY(rank_stalls(profile, kernel, &stalls));
+	size_t used = 0, shown = 0;
+	snprintf(text, size, "-");
+	vec_each(stall, &stalls) {
+		/* A selected warp is issuing. */
+		if (strcmp(stall->name, "selected") != 0 && shown++ < MAIN_STALLS)
+			used += (size_t)snprintf(
+				text + used, size - used, "%s%.24s %.0f%%", used ? ", " : "",
+				stall->name, percent(stall->value, kernel->totals[METRIC_SAMPLES]));
+	}
+	return NULL;
+}
+
+static struct short_text duration_or_dash(double ns)
+{
+	return ns > 0 ? text_duration(ns) : (struct short_text){ "-" };
+}
+
+struct table_row {
+	char stalls[80];
+};
+
+struct error *stats_print(const struct profile *profile, enum metric metric, size_t limit,
+			  FILE *out)
+{
+	static const char *const headings[METRIC_COUNT] = { "SAMPLES", "TIME", "LAUNCHES" };
+	AUTO_VEC ranking kernels = { 0 };
+	TRY(rank_kernels(profile, metric, 0, &kernels));
+	size_t count = limit ? MIN(limit, kernels.count) : kernels.count;
+	AUTO_FREE struct table_row *rows = calloc(count + 1, sizeof(*rows));
+	TRY_ALLOC(rows);
+	int stall_width = 0;
+	for (size_t i = 0; profile->totals[METRIC_SAMPLES] && i < count; i++) {
+		TRY(describe_stalls(profile, kernels.items[i].kernel, rows[i].stalls,
+				    sizeof(rows[i].stalls)));
+		stall_width = MAX(stall_width,
+				  (int)MAX(strlen(rows[i].stalls), strlen("MAIN STALLS")) + 2);
+	}
+
+	int used = fprintf(out, "%8s %10s %8s %8s %4s  %-*s", headings[metric], "LAUNCHES", "MEAN",
+			   "MEDIAN", "REGS", stall_width, stall_width ? "MAIN STALLS" : "");
+	fputs("KERNEL\n", out);
+	size_t width = text_terminal_width(out);
+	size_t name_width = width ? (size_t)MAX((int)width - used, NARROWEST_NAME) : 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct kernel *kernel = kernels.items[i].kernel;
+		bool estimated = metric == METRIC_TIME && profile->time_scaled;
+		char share[16];
+		snprintf(share, sizeof(share), "%s%.1f%%", estimated ? "~" : "",
+			 percent(kernel->totals[metric], profile->totals[metric]));
+		fprintf(out, "%8s %10s %8s %8s %4s  ", share,
+			text_count(kernel->totals[METRIC_LAUNCHES]).text,
+			duration_or_dash(kernel->mean_ns).text,
+			duration_or_dash(kernel->median_ns).text,
+			kernel->registers ? text_count(kernel->registers).text : "-");
+		text_print(out, rows[i].stalls, 0);
+		fprintf(out, "%*s", stall_width - (int)strlen(rows[i].stalls), "");
+		/* Template arguments tell instances apart, so a cut name is of more use than a
+		 * short one. */
+		bool shorten = name_width && strlen(kernel->name) > name_width &&
+			       !strchr(kernel->short_name, '<');
+		text_print(out, shorten ? kernel->short_name : kernel->name, name_width);
+		fputc('\n', out);
+	}
+	if (count < kernels.count)
+		fprintf(out, "... and %zu more; gpusample stats -n 0 shows all.\n",
+			kernels.count - count);
+	return NULL;
+}
+
+static json_t *stalls_json(const struct profile *profile, const struct kernel *kernel)
+{
+	AUTO_VEC ranking stalls = { 0 };
+	json_t *object = rank_stalls(profile, kernel, &stalls) ? NULL : json_object();
+	vec_each(stall, &stalls)
+		json_put(&object, stall->name, json_count(stall->value));
+	return object;
+}
+
+static json_t *kernel_json(const struct profile *profile, enum metric metric,
+			   const struct kernel *kernel)
+{
+	json_t *row = json_object();
+	json_put(&row, "name", json_text(kernel->name));
+	json_put(&row, "symbol", json_text(kernel->symbol));
+	json_put(&row, "value", json_count(kernel->totals[metric]));
+	json_put(&row, "share",
+		 json_real(percent(kernel->totals[metric], profile->totals[metric]) / 100));
+	json_put(&row, "launches", json_count(kernel->totals[METRIC_LAUNCHES]));
+	json_put(&row, "timed_launches", json_count(kernel->timed_launches));
+	json_put(&row, "mean_ns", json_known(kernel->mean_ns));
+	json_put(&row, "median_ns", json_known(kernel->median_ns));
+	json_put(&row, "registers", json_known(kernel->registers));
+	if (metric == METRIC_SAMPLES)
+		json_put(&row, "stalls", stalls_json(profile, kernel));
+	return row;
+}
+
+struct error *stats_print_json(const struct profile *profile, enum metric metric, size_t limit,
+			       FILE *out)
+{
+	AUTO_VEC ranking kernels = { 0 };
+	TRY(rank_kernels(profile, metric, limit, &kernels));
+	json_t *rows = json_array();
+	vec_each(ranked, &kernels)
+		json_push(&rows, kernel_json(profile, metric, ranked->kernel));
+	return json_print(json_pack("{ss so sb so so}", "metric", metric_names[metric], "total",
+				    json_count(profile->totals[metric]), "estimated",
+				    metric == METRIC_TIME && profile->time_scaled, "warnings",
+				    json_warnings(profile), "rows", rows),
+			  out);
+}

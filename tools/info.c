@@ -1,0 +1,19 @@
+#include "report/info.h"
+#include "tools/tools.h"
+
+static const char help[] =
+	"Usage: gpusample info [RUN...] [--json]\n"
+	"Prints how a recording was made, what it holds and what it lacks.\n"
+	"A RUN is a recording or a folder of them, by default gpusample.data.\n\n"
+	"  gpusample info run.data\n\n"
+	"  --json   print JSON\n";
+
+static struct error *run(const struct reading *reading)
+{
+	return (reading->json ? info_print_json : info_print)(&reading->run, stdout);
+}
+
+int info_main(int argc, char **argv)
+{
+	return reading_main(&(struct reading_command){ help, "j", NULL, run, false }, argc, argv);
+}

@@ -1,0 +1,52 @@
+#include <errno.h>
+
+#include "tools/tools.h"
+
+static const struct {
+	const char *name, *summary;
+	int (*main)(int argc, char **argv);
+} subcommands[] = {
+	{ "record", "record a running CUDA program, or a command", record_main },
+	{ "report", "write a recording's flame graph as one HTML file", report_main },
+	{ "stats", "print a table of its kernels", stats_main },
+	{ "info", "print how it was made and what it holds", info_main },
+	{ "export", "write its stacks for other tools", export_main },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("gpusample shows where a CUDA program's GPU time goes, from host call site to instruction.\n\n"
+	      "  sudo gpusample record -p PID -d 5s && gpusample report\n\n"
+	      "Commands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		fprintf(out, "  %-8s%s\n", subcommands[i].name, subcommands[i].summary);
+	fputs("\nEach has --help. gpusample --version prints the version.\n", out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {
+		if (strcmp(argv[1], subcommands[i].name) == 0)
+			return subcommands[i].main(argc - 1, argv + 1);
+	}
+	if (find_word(argv[1], (const char *[]){ "--help", "-h", "help", NULL }) >= 0)
+		print_help(stdout);
+	else if (strcmp(argv[1], "--version") == 0)
+		puts("gpusample " GPUSAMPLE_VERSION);
+	else
+		return usage_error("", "there is no command '%s'", argv[1]);
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argc, argv);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS)
+		return status_of(error_os(errno, "cannot write to standard output"));
+	return status;
+}

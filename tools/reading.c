@@ -1,0 +1,136 @@
+/* The common course of the commands that read recordings. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "tools/tools.h"
+
+enum {
+	DEFAULT_ROWS = 20,
+	GO_ON = -1
+};
+
+static const struct option all_options[] = {
+	{ "metric", required_argument, NULL, 'm' }, { "output", required_argument, NULL, 'o' },
+	{ "format", required_argument, NULL, 'f' }, { "depth", required_argument, NULL, 'd' },
+	{ "rows", required_argument, NULL, 'n' },   { "json", no_argument, NULL, 'j' },
+	{ "open", no_argument, NULL, 'O' },
+};
+
+static int take_option(struct reading *reading, char **argv, int option)
+{
+	uint64_t rows;
+	switch (option) {
+	case 'm':
+		reading->metric_name = optarg;
+		return metric_exists(optarg)
+			       ? GO_ON
+			       : usage_error(argv[0],
+					     "--metric is samples, time or launches, not '%s'",
+					     optarg);
+	case 'n':
+		if (!text_parse_uint(optarg, &rows))
+			return usage_error(argv[0], "-n takes a number of rows, not '%s'", optarg);
+		reading->rows = rows;
+		return GO_ON;
+	case 'o':
+		reading->output = optarg;
+		return GO_ON;
+	case 'f':
+		reading->format = optarg;
+		return GO_ON;
+	case 'd':
+		reading->depth = optarg;
+		return GO_ON;
+	case 'j':
+		reading->json = true;
+		return GO_ON;
+	case 'O':
+		reading->open = true;
+		return GO_ON;
+	default:
+		return option_error(argv, option);
+	}
+}
+
+static int parse(const struct reading_command *command, int argc, char **argv,
+		 struct reading *reading)
+{
+	struct option options[ARRAY_SIZE(all_options) + 2] = { { "help", no_argument, NULL, 'h' } };
+	for (size_t i = 0, count = 1; i < ARRAY_SIZE(all_options); i++) {
+		if (strchr(command->options, all_options[i].val))
+			options[count++] = all_options[i];
+	}
+	char letters[8];
+	snprintf(letters, sizeof(letters), ":h%s%s", strchr(command->options, 'o') ? "o:" : "",
+		 strchr(command->options, 'n') ? "n:" : "");
+	for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+		if (option == 'h') {
+			fputs(command->help, stdout);
+			return EXIT_SUCCESS;
+		}
+		int status = take_option(reading, argv, option);
+		if (status != GO_ON)
+			return status;
+	}
+	int status = command->check ? command->check(reading) : 0;
+	return status ? status : GO_ON;
+}
+
+static struct error *load_and_run(const struct reading_command *command, struct reading *reading,
+				  char **paths)
+{
+	if (!*paths)
+		TRY(run_add(&reading->run, RECORDING_DEFAULT_PATH));
+	for (; *paths; paths++)
+		TRY(run_add(&reading->run, *paths));
+	if (!reading->json)
+		run_print_warnings(&reading->run);
+	if (command->needs_data)
+		TRY(run_choose_metric(&reading->run, reading->metric_name, &reading->metric));
+	return command->run(reading);
+}
+
+int reading_main(const struct reading_command *command, int argc, char **argv)
+{
+	struct reading reading = { .rows = DEFAULT_ROWS };
+	int status = parse(command, argc, argv, &reading);
+	if (status == GO_ON)
+		status = status_of(load_and_run(command, &reading, argv + optind));
+	run_deinit(&reading.run);
+	return status;
+}
+
+static bool is_an_input(const struct run *run, const char *path)
+{
+	struct stat output, input;
+	if (stat(path, &output) < 0)
+		return false;
+	vec_each(recording, &run->recordings) {
+		if (stat(recording->path, &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return true;
+	}
+	return false;
+}
+
+struct error *write_output(const struct reading *reading, const char *path,
+			   struct error *(*write)(const struct reading *, FILE *))
+{
+	static const char remedy[] = "Choose another place with -o FILE.";
+	if (!path || strcmp(path, "-") == 0)
+		return write(reading, stdout);
+	if (is_an_input(&reading->run, path))
+		return error_advise(error_new("%s is the recording itself", path), remedy);
+	struct error *error = file_make_parents(path, NULL);
+	FILE *out = error ? NULL : fopen(path, "we");
+	if (!out)
+		return error_advise(error ? error : error_os(errno, "cannot create %s", path),
+				    remedy);
+	error = write(reading, out);
+	bool failed = ferror(out);
+	if ((fclose(out) != 0 || failed) && !error)
+		error = error_advise(error_os(errno, "cannot write %s", path), remedy);
+	return error;
+}

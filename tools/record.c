@@ -1,0 +1,150 @@
+#include <errno.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "report/stats.h"
+#include "tools/record_arguments.h"
+#include "tools/status_line.h"
+#include "tools/tools.h"
+
+enum {
+	SUMMARY_ROWS = 5
+};
+
+static struct error *find_agent(char path_ret[PATH_MAX])
+{
+	ssize_t length =
+		readlink("/proc/self/exe", path_ret, PATH_MAX - sizeof(AGENT_FILE_NAME) - 1);
+	if (length < 0)
+		return error_os(errno, "cannot find gpusample's own file");
+	path_ret[length] = '\0';
+	stpcpy((char *)path_base(path_ret), AGENT_FILE_NAME);
+	if (access(path_ret, R_OK) < 0)
+		return error_advise(error_os(errno, "cannot read the agent %s", path_ret),
+				    "It must lie beside gpusample; make builds both.");
+	return NULL;
+}
+
+/* As it could be typed again. */
+static void print_word(const char *word, FILE *out)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=%@:,./";
+	if (*word && !word[strspn(word, plain)]) {
+		fputs(word, out);
+		return;
+	}
+	fputc('\'', out);
+	for (; *word; word++) {
+		if (*word == '\'')
+			fputs("'\\'", out);
+		fputc(*word, out);
+	}
+	fputc('\'', out);
+}
+
+static char *describe_invocation(char **argv)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+	if (!out)
+		return NULL;
+	fputs("gpusample", out);
+	for (; *argv; argv++) {
+		fputc(' ', out);
+		print_word(*argv, out);
+	}
+	(void)fclose(out);
+	return text;
+}
+
+/* On standard error, since standard output is the command's. */
+static struct error *print_summary(const char *path)
+{
+	CLEANUP(run_deinit) struct run run = { 0 };
+	enum metric metric;
+	TRY(run_add(&run, path));
+	TRY(run_choose_metric(&run, NULL, &metric));
+	const struct profile *profile = &run.profile;
+	const struct recording *recording = &run.recordings.items[0];
+	fprintf(stderr, "Recorded %s", text_duration((double)recording->duration_ns).text);
+	if (recording->gpu.count == 1 && *recording->gpu.items[0].name) {
+		fputs(" on ", stderr);
+		text_print(stderr, recording->gpu.items[0].name, 0);
+	}
+	fprintf(stderr, ": %s launches, %s PC samples.\n\n",
+		text_count(profile->totals[METRIC_LAUNCHES]).text,
+		text_count(profile->totals[METRIC_SAMPLES]).text);
+	TRY(stats_print(profile, metric, SUMMARY_ROWS, stderr));
+	fputc('\n', stderr);
+	run_print_warnings(&run);
+	fprintf(stderr, "Wrote %s. For the flame graph, run:\n  gpusample report", path);
+	if (strcmp(path, RECORDING_DEFAULT_PATH) != 0) {
+		fputs(path[0] == '-' ? " -- " : " ", stderr);
+		print_word(path, stderr);
+	}
+	fputc('\n', stderr);
+	return NULL;
+}
+
+/* We keep each mapped library of each target open. The command has its own limit by now. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		(void)setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static struct error *run(const struct record_arguments *arguments, char **argv,
+			 struct signals *signals, struct command *command)
+{
+	char agent_path[PATH_MAX];
+	TRY(find_agent(agent_path));
+	struct listener listener;
+	TRY(listener_open(&listener));
+	TRY(signals_take_over(signals));
+	if (arguments->command)
+		TRY(command_prepare(command, arguments->command, signals, agent_path,
+				    listener.name));
+	allow_many_files();
+
+	AUTO_FREE char *path = NULL, *invocation = describe_invocation(argv);
+	TRY_ALLOC(invocation);
+	TRY(expand_output_name(arguments->output_pattern,
+			       command->pid ? command->pid : arguments->pids.items[0], &path));
+	struct status_line status = { .shares_terminal = arguments->command,
+				      .duration_ns = arguments->options.duration_ns };
+	struct record_options options = arguments->options;
+	options.path = path;
+	options.agent_path = agent_path;
+	options.invocation = invocation;
+	options.version = GPUSAMPLE_VERSION;
+	options.command_name = arguments->command ? arguments->command[0] : NULL;
+	options.show_progress = status_line_show;
+	options.progress_argument = &status;
+	struct error *error = record(&options, &listener, signals, command);
+	status_line_clear(&status);
+	return error ? error : print_summary(path);
+}
+
+int record_main(int argc, char **argv)
+{
+	struct record_arguments arguments;
+	int status = record_arguments_parse(&arguments, argc, argv);
+	if (status == RECORD_GO_ON) {
+		struct signals signals = { .fd = -1 };
+		struct command command = { .channel = -1 };
+		status = status_of(run(&arguments, argv, &signals, &command));
+		bool started = command.pid && command.channel < 0;
+		command_wait(&command, &signals);
+		if (started && command.status)
+			status = command.status;
+		else if (arguments.command && status)
+			status = EXIT_RECORDING_FAILED;
+	}
+	vec_free(&arguments.pids);
+	return status;
+}

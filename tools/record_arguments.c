@@ -1,0 +1,287 @@
+#include "tools/record_arguments.h"
+
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "tools/tools.h"
+
+#define DEFAULT_OVERHEAD 0.005
+
+/* CUPTI's default, 2^11 on a large GPU, is reported to overflow the hardware buffer in seconds. */
+enum {
+	DEFAULT_INTERVAL_LOG2 = 16,
+	SHORTEST_INTERVAL_LOG2 = 5,
+	LONGEST_INTERVAL_LOG2 = 31
+};
+
+static const char help[] =
+	"Usage: gpusample record [OPTIONS] -p PID[,PID...]\n"
+	"       gpusample record [OPTIONS] [--] COMMAND...\n"
+	"Records where a CUDA program's kernels stall, how long they run and which host code launched\n"
+	"them, until the program ends, the duration is over or you press Ctrl-C. Stacks need root.\n\n"
+	"  sudo gpusample record -p 1234 -d 5s\n"
+	"  sudo gpusample record -o run.data -- ./train --epochs 1\n\n"
+	"  -p, --pid PID          attach to a running process, which runs on afterwards\n"
+	"  -o, --output FILE      instead of gpusample.data; expands %h (host), %p (pid), %r (rank)\n"
+	"                         and %q{VARIABLE}\n"
+	"  -d, --duration TIME    such as 500ms, 30s or 5m; a COMMAND runs on, and is waited for\n"
+	"  --kill[=SIGNAL]        send a COMMAND SIGTERM, or SIGNAL, when the duration is over\n"
+	"  --label TEXT           kept in the recording\n"
+	"  --pc-sampling MODE     continuous (the default) or off\n"
+	"  --pc-interval CYCLES   between an SM's samples: a power of two from 32 (default 65536), or\n"
+	"                         auto for CUPTI's choice\n"
+	"  --kernel-times MODE    auto (the default: all for 30 s, then in windows), on or off\n"
+	"  --stacks MODE          sampled (the default), all or off\n"
+	"  --overhead PERCENT     the most that sampled stacks take of a thread's time (default 0.5);\n"
+	"                         it cannot bound what CUPTI itself costs\n"
+	"  --cupti PATH           the libcupti to load, unless the target has loaded one\n"
+	"  --no-sources           keep source text out of the recording\n\n"
+	"With a COMMAND, the exit status is the command's; 125 if it succeeded but the recording failed\n"
+	"or is empty; 126 or 127 if it could not be run.\n";
+
+enum {
+	KILL = 256,
+	LABEL,
+	PC_SAMPLING,
+	PC_INTERVAL,
+	KERNEL_TIMES,
+	STACKS,
+	OVERHEAD,
+	CUPTI,
+	NO_SOURCES
+};
+
+static const struct option long_options[] = {
+	{ "help", no_argument, NULL, 'h' },
+	{ "pid", required_argument, NULL, 'p' },
+	{ "output", required_argument, NULL, 'o' },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "kill", optional_argument, NULL, KILL },
+	{ "label", required_argument, NULL, LABEL },
+	{ "pc-sampling", required_argument, NULL, PC_SAMPLING },
+	{ "pc-interval", required_argument, NULL, PC_INTERVAL },
+	{ "kernel-times", required_argument, NULL, KERNEL_TIMES },
+	{ "stacks", required_argument, NULL, STACKS },
+	{ "overhead", required_argument, NULL, OVERHEAD },
+	{ "cupti", required_argument, NULL, CUPTI },
+	{ "no-sources", no_argument, NULL, NO_SOURCES },
+	{ 0 },
+};
+
+static int expect(bool valid, const char *what)
+{
+	return valid ? RECORD_GO_ON : usage_error("record", "%s, not '%s'", what, optarg);
+}
+
+static bool parse_pids(struct record_arguments *arguments, const char *text)
+{
+	for (char *end;; text = end + 1) {
+		long pid = *text >= '0' && *text <= '9' ? strtol(text, &end, 10) : 0;
+		if (pid <= 0 || pid > INT_MAX || (*end && *end != ','))
+			return false;
+		bool known = false;
+		vec_each(other, &arguments->pids)
+			known |= *other == pid;
+		if (!known && vec_add(&arguments->pids, (pid_t)pid))
+			return false;
+		if (!*end)
+			return true;
+	}
+}
+
+static bool parse_signal(const char *text, int *ret)
+{
+	uint64_t number;
+	if (text_parse_uint(text, &number)) {
+		*ret = (int)number;
+		return number > 0 && number < NSIG;
+	}
+	text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
+	static const struct {
+		const char *name;
+		int number;
+	} names[] = { { "HUP", SIGHUP },   { "INT", SIGINT },	{ "QUIT", SIGQUIT },
+		      { "ABRT", SIGABRT }, { "KILL", SIGKILL }, { "USR1", SIGUSR1 },
+		      { "USR2", SIGUSR2 }, { "TERM", SIGTERM } };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		*ret = names[i].number;
+		if (strcasecmp(text, names[i].name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool parse_interval(const char *text, uint32_t *log2_ret)
+{
+	uint64_t cycles;
+	*log2_ret = 0;
+	if (!text_parse_uint(text, &cycles) || __builtin_popcountll(cycles) != 1)
+		return strcmp(text, "auto") == 0;
+	*log2_ret = (uint32_t)__builtin_ctzll(cycles);
+	return *log2_ret >= SHORTEST_INTERVAL_LOG2 && *log2_ret <= LONGEST_INTERVAL_LOG2;
+}
+
+static bool parse_percent(const char *text, double *fraction_ret)
+{
+	char *end;
+	*fraction_ret = strtod(text, &end) / 100;
+	return (!*end || strcmp(end, "%") == 0) && *fraction_ret > 0 && *fraction_ret <= 1;
+}
+
+static bool parse_mode(const char *text, const char *const *modes, uint32_t *ret)
+{
+	int mode = find_word(text, modes);
+	*ret = (uint32_t)mode;
+	return mode >= 0;
+}
+
+/* The target has a working folder of its own, and a link's name tells CUPTI's version. */
+static bool parse_cupti(const char *text, char *path_ret)
+{
+	AUTO_FREE char *folder = text[0] == '/' ? NULL : getcwd(NULL, 0);
+	return *text && snprintf(path_ret, PATH_MAX, "%s%s%s", folder ? folder : "",
+				 folder ? "/" : "", text) < PATH_MAX;
+}
+
+static int take_option(struct record_arguments *arguments, char **argv, int option)
+{
+	struct record_options *options = &arguments->options;
+	struct agent_settings *settings = &options->settings;
+	switch (option) {
+	case 'h':
+		fputs(help, stdout);
+		return EXIT_SUCCESS;
+	case 'p':
+		return expect(parse_pids(arguments, optarg), "-p takes process ids");
+	case 'o':
+		arguments->output_pattern = optarg;
+		return expect(*optarg && strcmp(optarg, "-") != 0, "-o takes the name of a file");
+	case 'd':
+		return expect(text_parse_duration(optarg, &options->duration_ns),
+			      "-d takes a time such as 5s");
+	case KILL:
+		options->kill_signal = SIGTERM;
+		return expect(!optarg || parse_signal(optarg, &options->kill_signal),
+			      "--kill takes a signal such as INT or 9");
+	case LABEL:
+		options->label = optarg;
+		return RECORD_GO_ON;
+	case PC_SAMPLING:
+		return expect(parse_mode(optarg, (const char *[]){ "off", "continuous", NULL },
+					 &settings->pc_sampling),
+			      "--pc-sampling is continuous or off");
+	case PC_INTERVAL:
+		return expect(parse_interval(optarg, &settings->pc_interval_log2),
+			      "--pc-interval is auto or a power of two from 32 to 2147483648");
+	case KERNEL_TIMES:
+		return expect(parse_mode(optarg, kernel_times_modes, &settings->kernel_times),
+			      "--kernel-times is auto, on or off");
+	case STACKS:
+		return expect(parse_mode(optarg, stack_modes, &settings->stacks),
+			      "--stacks is sampled, all or off");
+	case OVERHEAD:
+		return expect(parse_percent(optarg, &options->overhead),
+			      "--overhead is above 0 and at most 100");
+	case CUPTI:
+		return expect(parse_cupti(optarg, settings->cupti_path),
+			      "--cupti takes the path of a library");
+	case NO_SOURCES:
+		options->keep_sources = false;
+		return RECORD_GO_ON;
+	default:
+		return option_error(argv, option);
+	}
+}
+
+int record_arguments_parse(struct record_arguments *arguments, int argc, char **argv)
+{
+	*arguments = (struct record_arguments){ .output_pattern = RECORDING_DEFAULT_PATH };
+	struct record_options *options = &arguments->options;
+	options->settings.pc_sampling = true;
+	options->settings.pc_interval_log2 = DEFAULT_INTERVAL_LOG2;
+	options->overhead = DEFAULT_OVERHEAD;
+	options->keep_sources = true;
+	const char *seed = getenv("GPUSAMPLE_SEED");
+	if (!seed || !text_parse_uint(seed, &options->settings.seed))
+		options->settings.seed = clock_read(CLOCK_REALTIME);
+
+	for (int option;
+	     (option = getopt_long(argc, argv, "+:hp:o:d:", long_options, NULL)) != -1;) {
+		int status = take_option(arguments, argv, option);
+		if (status != RECORD_GO_ON)
+			return status;
+	}
+	arguments->command = optind < argc ? argv + optind : NULL;
+	options->pids = arguments->pids.items;
+	options->pid_count = arguments->pids.count;
+	if (!arguments->command == !options->pid_count)
+		return usage_error("record", "give either -p PID or a command to run");
+	if (options->kill_signal && (!arguments->command || !options->duration_ns))
+		return usage_error("record", "--kill needs a command and -d");
+	return RECORD_GO_ON;
+}
+
+static const char *find_rank(void)
+{
+	static const char *const variables[] = { "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+						 "PMI_RANK", "SLURM_PROCID" };
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+		if (getenv(variables[i]))
+			return getenv(variables[i]);
+	}
+	return NULL;
+}
+
+/* `*at` is the letter after '%', and is left on the field's last character. */
+static struct error *expand_field(const char **at, pid_t pid, FILE *out)
+{
+	struct utsname machine = { 0 };
+	const char *field = *at, *closing = strchr(field, '}');
+	if (*field == '%') {
+		fputc('%', out);
+	} else if (*field == 'p') {
+		fprintf(out, "%d", pid);
+	} else if (*field == 'h' && uname(&machine) == 0) {
+		fputs(machine.nodename, out);
+	} else if (*field == 'r') {
+		const char *rank = find_rank();
+		if (!rank)
+			return error_new(
+				"%%r needs the rank from torchrun, MPI or Slurm, and none is set");
+		fputs(rank, out);
+	} else if (starts_with(field, "q{") && closing) {
+		AUTO_FREE char *name = strndup(field + 2, (size_t)(closing - field) - 2);
+		TRY_ALLOC(name);
+		const char *value = getenv(name);
+		if (!value)
+			return error_new("the variable %s is not set", name);
+		fputs(value, out);
+		*at = closing;
+	} else {
+		return error_new("'%%%.1s' means nothing", field);
+	}
+	return NULL;
+}
+
+struct error *expand_output_name(const char *pattern, pid_t pid, char **ret)
+{
+	size_t size;
+	FILE *out = open_memstream(ret, &size);
+	TRY_ALLOC(out);
+	struct error *error = NULL;
+	for (const char *at = pattern; !error && *at; at += !error) {
+		if (*at != '%') {
+			fputc(*at, out);
+			continue;
+		}
+		at++;
+		error = expand_field(&at, pid, out);
+	}
+	if (fclose(out) != 0 && !error)
+		error = &error_no_memory;
+	if (error)
+		return error_advise(error_wrap(error, "-o %s", pattern),
+				    "-o knows %%h, %%p, %%r, %%q{VARIABLE} and %%%%.");
+	return NULL;
+}

@@ -1,0 +1,21 @@
+/* The command line of `record`. */
+#pragma once
+
+#include "base/vec.h"
+#include "sampler/recorder.h"
+
+enum {
+	RECORD_GO_ON = -1
+};
+
+struct record_arguments {
+	struct record_options options;
+	VEC(pid_t) pids;
+	char **command; /* NULL when attaching */
+	const char *output_pattern;
+};
+
+/* Gives RECORD_GO_ON or an exit status. The caller frees `pids`. */
+int record_arguments_parse(struct record_arguments *arguments, int argc, char **argv);
+/* Expands %h, %p, %r, %q{VARIABLE} and %%. The caller frees the result. */
+struct error *expand_output_name(const char *pattern, pid_t pid, char **ret);

@@ -1,0 +1,47 @@
+#include <spawn.h>
+
+#include "report/page.h"
+#include "tools/tools.h"
+
+static const char help[] =
+	"Usage: gpusample report [RUN...] [OPTIONS]\n"
+	"Writes one HTML file, which opens offline, with a flame graph from host call sites to GPU\n"
+	"source lines, instructions and stall reasons. It holds the text of the source files.\n"
+	"A RUN is a recording or a folder of them, by default gpusample.data. Several are summed.\n\n"
+	"  gpusample report --open\n"
+	"  gpusample report run.data -o run.html\n\n"
+	"  -o FILE         instead of gpusample.html; - for standard output\n"
+	"  --metric NAME   open on samples (the default), time or launches\n"
+	"  --open          show it in the browser\n";
+
+static struct error *write_page(const struct reading *reading, FILE *out)
+{
+	return page_write(&reading->run, reading->metric, out);
+}
+
+static struct error *open_in_browser(const char *path)
+{
+	AUTO_FREE char *absolute = realpath(path, NULL);
+	TRY_ALLOC(absolute);
+	pid_t opener;
+	int failure = posix_spawnp(&opener, "xdg-open", NULL, NULL,
+				   (char *[]){ "xdg-open", absolute, NULL }, environ);
+	return failure ? error_advise(error_os(failure, "cannot run xdg-open"),
+				      "Open %s in a browser yourself.", absolute)
+		       : NULL;
+}
+
+static struct error *run(const struct reading *reading)
+{
+	const char *path = reading->output ? reading->output : "gpusample.html";
+	TRY(write_output(reading, path, write_page));
+	if (strcmp(path, "-") == 0)
+		return NULL;
+	fprintf(stderr, "Wrote %s%s\n", path, reading->open ? "" : ": open it in a browser.");
+	return reading->open ? open_in_browser(path) : NULL;
+}
+
+int report_main(int argc, char **argv)
+{
+	return reading_main(&(struct reading_command){ help, "moO", NULL, run, true }, argc, argv);
+}

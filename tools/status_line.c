@@ -1,0 +1,66 @@
+#include "tools/status_line.h"
+
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define SAVE_CURSOR "\0337"
+#define RESTORE_CURSOR "\0338"
+#define ERASE_REST "\033[K"
+
+static bool find_terminal(struct winsize *size_ret)
+{
+	const char *kind = getenv("TERM");
+	return ioctl(STDERR_FILENO, TIOCGWINSZ, size_ret) == 0 &&
+	       tcgetpgrp(STDERR_FILENO) == getpgrp() && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+static const char *activity(const struct record_progress *progress)
+{
+	if (progress->finishing)
+		return "Finishing";
+	if (!progress->has_target || progress->state == AGENT_STARTING)
+		return "Waiting for CUDA";
+	return progress->launches ? "Recording" : "Waiting for a launch";
+}
+
+void status_line_show(void *status_line, const struct record_progress *progress)
+{
+	struct status_line *line = status_line;
+	struct winsize size;
+	if (!find_terminal(&size))
+		return;
+	char limit[48] = "", text[256];
+	if (line->duration_ns)
+		snprintf(limit, sizeof(limit), " of %g", (double)line->duration_ns / SECOND);
+	snprintf(text, sizeof(text),
+		 "%s: %.1f%s s, %s launches, %s samples, %s stacks. Ctrl-C ends.",
+		 activity(progress), (double)progress->elapsed_ns / SECOND, limit,
+		 text_count(progress->launches).text, text_count(progress->samples).text,
+		 text_count(progress->stacks).text);
+	int width = (size.ws_col ? size.ws_col : 80) - 1;
+	if (!line->shares_terminal) {
+		fprintf(stderr, "\r%.*s" ERASE_REST, width, text);
+		line->shown = true;
+	} else if (size.ws_row > 2) {
+		/* Scroll once to free the bottom row, and let only the rows above it scroll. */
+		if (line->reserved_row != size.ws_row)
+			fprintf(stderr, "\033D\033[A" SAVE_CURSOR "\033[1;%ur" RESTORE_CURSOR,
+				size.ws_row - 1U);
+		line->reserved_row = size.ws_row;
+		fprintf(stderr, SAVE_CURSOR "\033[%u;1H\033[7m%.*s\033[m" ERASE_REST RESTORE_CURSOR,
+			line->reserved_row, width, text);
+	}
+}
+
+void status_line_clear(struct status_line *line)
+{
+	if (line->shown)
+		fputs("\r" ERASE_REST, stderr);
+	if (line->reserved_row)
+		fprintf(stderr, SAVE_CURSOR "\033[r\033[%u;1H" ERASE_REST RESTORE_CURSOR,
+			line->reserved_row);
+	line->shown = false;
+	line->reserved_row = 0;
+}

@@ -1,0 +1,54 @@
+/* What the subcommands share. Each returns the exit status, and has printed any error. */
+#pragma once
+
+#include <getopt.h>
+
+#include "report/run.h"
+
+#define GPUSAMPLE_VERSION "0.1.0"
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_RECORDING_FAILED = 125
+};
+
+/* argv[0] is the subcommand's name. */
+int record_main(int argc, char **argv);
+int report_main(int argc, char **argv);
+int stats_main(int argc, char **argv);
+int info_main(int argc, char **argv);
+int export_main(int argc, char **argv);
+
+/* Prints the message with a pointer to the help, and gives EXIT_USAGE. */
+PRINTF_LIKE(2, 3) int usage_error(const char *subcommand, const char *format, ...);
+/* For what getopt_long refused; `option` is what it returned. */
+int option_error(char **argv, int option);
+/* The index of `word` in a list that ends with NULL, or -1. */
+int find_word(const char *word, const char *const *words);
+/* 0 for NULL. Otherwise prints and frees the error, and gives 1. */
+int status_of(struct error *error);
+
+/* The arguments of a command that reads recordings. */
+struct reading {
+	const char *metric_name, *output, *format, *depth;
+	bool json, open;
+	size_t rows;
+	struct run run;
+	enum metric metric;
+};
+
+struct reading_command {
+	const char *help;
+	/* Of the letters m(etric), o(utput), f(ormat), d(epth), j(son), n (rows) and O(pen). */
+	const char *options;
+	/* May be NULL. Gives 0, or the status of a usage error. */
+	int (*check)(const struct reading *reading);
+	struct error *(*run)(const struct reading *reading);
+	bool needs_data;
+};
+
+/* Parses the arguments, loads the recordings, runs the command and prints the warnings. */
+int reading_main(const struct reading_command *command, int argc, char **argv);
+/* Calls `write` on the file `path`, or on standard output for NULL or "-". */
+struct error *write_output(const struct reading *reading, const char *path,
+			   struct error *(*write)(const struct reading *, FILE *));
