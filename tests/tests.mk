@@ -1,0 +1,98 @@
+# The tests and the linters.
+
+TESTS := $(BUILD)/tests
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+$(eval $(call variant,sanitized,$(SANITIZERS)))
+
+UNIT_SOURCES := $(wildcard tests/unit/*.c tests/support/*.c) sampler/agent/gate.c $(LIBRARY_SOURCES)
+SYSTEM_SOURCES := $(wildcard tests/system/*.c tests/support/*.c base/*.c)
+
+$(TESTS)/unit: $(call objects,obj,$(UNIT_SOURCES))
+$(TESTS)/system: $(call objects,obj,$(SYSTEM_SOURCES))
+$(TESTS)/unit-sanitized: $(call objects,sanitized,$(UNIT_SOURCES))
+$(TESTS)/unit $(TESTS)/system $(TESTS)/unit-sanitized:
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $(if $(findstring sanitized,$@),$(SANITIZERS)) -o $@ $^ $(LIBS) -lcriterion
+
+# It lies beside the agent, where it looks for it.
+$(BUILD)/gpusample-sanitized: $(call objects,sanitized,$(LIBRARY_SOURCES) $(TOOL_SOURCES))
+	$(CC) $(LDFLAGS) $(SANITIZERS) -o $@ $^ $(LIBS)
+
+$(TESTS)/workload: tests/workloads/workload.cu $(SIM_LIBS)
+	@mkdir -p $(@D)
+	$(SIM_NVCC) -std=c++17 -Xfatbin -compress-all -Xcompiler -Wno-deprecated-declarations -o $@ $< $(SIM_LINK_WORKLOAD)
+
+$(TESTS)/libempty.so:
+	@mkdir -p $(@D)
+	$(CC) -shared -o $@ -x c /dev/null
+
+# Only CUDA 12.8 and later let one choose between LZ4 and zstd; before that it is LZ4.
+compress_mode = $(if $(shell $(NVCC) --help | grep -e --compress-mode),--compress-mode=$(1))
+CORPUS_sm_75.cubin := -cubin -arch=sm_75 -lineinfo
+CORPUS_sm_90.cubin := -cubin -arch=sm_90 -lineinfo
+CORPUS_plain.cubin := -cubin -arch=sm_90
+CORPUS_stored.fatbin := -fatbin -arch=sm_80 --no-compress
+CORPUS_fast.fatbin = -fatbin -arch=sm_80 -Xfatbin -compress-all $(call compress_mode,speed)
+CORPUS_packed.fatbin = -fatbin -arch=sm_80 -Xfatbin -compress-all $(call compress_mode,size)
+CORPUS := $(patsubst CORPUS_%,$(TESTS)/corpus-%,$(filter CORPUS_%,$(.VARIABLES)))
+
+$(TESTS)/corpus-%: tests/workloads/corpus.cu $(wildcard tests/workloads/*.cuh)
+	@mkdir -p $(@D)
+	$(NVCC) -I. $(CORPUS_$*) -o $@ $<
+
+find_cuda = $(shell scripts/find-cuda.sh $(BUILD) $(1))
+TEST_ENVIRONMENT = BUILD='$(abspath $(BUILD))' NVDISASM='$(call find_cuda,nvdisasm)' \
+	CUOBJDUMP='$(call find_cuda,cuobjdump)' REAL_CUPTI='$(call find_cuda,libcupti)'
+SYSTEM_NEEDS := $(PRODUCT) $(addprefix $(TESTS)/,system workload libempty.so)
+# One at a time: each keeps a workload and a recorder busy. FILTER picks some, as in 'attach/*'.
+RUN_SYSTEM = $(TEST_ENVIRONMENT) $(TESTS)/system --jobs 1
+
+.PHONY: test-programs test-unit test-system test-browser
+
+test-programs: $(SYSTEM_NEEDS) $(CORPUS) $(TESTS)/unit $(TESTS)/unit-sanitized \
+	$(BUILD)/gpusample-sanitized $(BUILD)/demo-simulated $(BUILD)/demo-gpu
+
+test: test-programs
+	@$(MAKE) --no-print-directory -j1 test-unit test-browser test-system
+
+test-unit: $(TESTS)/unit $(TESTS)/unit-sanitized $(CORPUS)
+	$(TEST_ENVIRONMENT) $(TESTS)/unit
+	$(TEST_ENVIRONMENT) $(TESTS)/unit-sanitized
+
+test-system: $(SYSTEM_NEEDS) $(BUILD)/gpusample-sanitized
+	$(if $(FILTER),,GPUSAMPLE='$(abspath $(BUILD))/gpusample-sanitized' $(RUN_SYSTEM) --filter '@(stacks/!(without_root*)|commands/*|attach/cubins*)')
+	$(RUN_SYSTEM) $(if $(FILTER),--filter '$(FILTER)')
+
+test-browser: $(PRODUCT) $(BUILD)/demo-simulated
+	tests/browser/run.sh $(BUILD)
+
+accuracy: $(SYSTEM_NEEDS)
+	ACCURACY_RUNS=20 $(RUN_SYSTEM) --filter 'accuracy/*'
+
+SOURCE_FOLDERS := base bpf cubin demo profile report sampler symbolize tests tools
+C_FILES = $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.checked,$(filter-out %.bpf.c,$(filter %.c,$(C_FILES))))
+
+.PHONY: tidy
+tidy: $(TIDY_STAMPS)
+	clang-tidy --quiet bpf/snapshot.bpf.c -- $(BPF_FLAGS)
+
+$(BUILD)/tidy/%.checked: % $(filter %.h,$(C_FILES)) .clang-tidy $(BUILD)/generated/snapshot.skel.h \
+		$(SIM_OUT)/obj/driver_names.inc $(SIM_OUT)/obj/result_names.inc
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(CPPFLAGS) $(CUDA_INCLUDE) -I$(SIM_OUT)/obj -std=gnu11 $(WARNINGS) >$@.log 2>&1 || \
+		{ cat $@.log; false; }
+	@touch $@
+
+# The compiler's warnings are errors here, in a build of its own.
+lint:
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck .ci/run scripts/*.sh demo/*.sh tests/browser/*.sh
+	npm run --silent lint
+	@$(MAKE) --no-print-directory --silent tidy
+	@$(MAKE) --no-print-directory --silent BUILD=$(BUILD)/strict WERROR=-Werror NVCC='$(NVCC)' \
+		CUDA_INCLUDE='$(CUDA_INCLUDE)' $(addprefix $(BUILD)/strict/,gpusample libgpusample-agent.so \
+		sim/libcupti.so.13 sim/libsimrt.a tests/unit tests/system)
+
+format:
+	clang-format -i $(C_FILES)

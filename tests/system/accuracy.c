@@ -1,0 +1,80 @@
+/*
+ * Each call site's share of time and of samples is within 2 points of the truth in 95% of 5 s
+ * recordings. ACCURACY_RUNS sets how many are made of each case.
+ */
+#include <math.h>
+
+#include "tests/system/harness.h"
+
+TestSuite(accuracy, .init = harness_init, .fini = leave_scratch_folder);
+
+static double worst_error(const json_t *truth, const char *metric, const char *true_key)
+{
+	const char *lines = folded(format("--depth kernel --metric %s", metric));
+	double total = (double)folded_total(lines, ""),
+	       true_sum = (double)true_total(truth, NULL, true_key);
+	cr_assert(total > 0 && true_sum > 0);
+	double worst = 100 * (double)folded_total(lines, "[unattributed]") / total;
+	size_t index;
+	const json_t *row;
+	json_array_foreach(json_object_get(truth, "sites"), index, row) {
+		const char *site = text_at(row, "site");
+		double share = (double)folded_total(lines, format(";%s;", site)) / total;
+		worst = fmax(worst, 100 * fabs(share - (double)true_total(truth, site, true_key) /
+							       true_sum));
+	}
+	cr_assert(index >= 2);
+	return worst;
+}
+
+static void check_case(const char *step)
+{
+	const char *setting = getenv("ACCURACY_RUNS");
+	long runs = setting ? strtol(setting, NULL, 10) : 1, good = 0;
+	double worst_time = 0, worst_samples = 0, launches = 0, stacks = 0, stack_ns = 0,
+	       seconds = 0;
+	for (long i = 0; i < runs; i++) {
+		setenv("GPUSAMPLE_SEED", format("%ld", 1000 * (i + 1)), true);
+		simulate(format("seed=%ld", i + 1));
+		struct child workload = start_workload(format("ready %s", step));
+		expect_status(run("\"$GPUSAMPLE\" record -p %d -d 5s", workload.pid), 0);
+		stop_workload(&workload);
+		const json_t *truth = read_truth();
+		double time = worst_error(truth, "time", "time_ns"),
+		       samples = worst_error(truth, "samples", "sm_time_ns");
+		good += time <= 2 && samples <= 2;
+		worst_time = fmax(worst_time, time);
+		worst_samples = fmax(worst_samples, samples);
+		launches += (double)true_total(truth, NULL, "seen_launches");
+		stacks +=
+			(double)query("SELECT value FROM counter WHERE name = 'sampled_launches'");
+		stack_ns += (double)query("SELECT value FROM counter WHERE name = 'stack_time_ns'");
+		seconds += (double)query("SELECT value FROM meta WHERE key = 'duration_ns'") / 1e9;
+	}
+	printf("%s (simulated): %ld of %ld within 2 points; worst %.2f of time, %.2f of samples; "
+	       "%.0f launches/s, %.0f stacks/s at %.1f us\n",
+	       step, good, runs, worst_time, worst_samples, launches / seconds, stacks / seconds,
+	       stack_ns / stacks / 1e3);
+	fflush(stdout);
+	cr_assert(runs > 0 && good * 100 >= runs * 95);
+}
+
+Test(accuracy, one_shape_from_two_sites_at_9_to_1)
+{
+	check_case("alternate");
+}
+
+Test(accuracy, one_block_and_many_waves)
+{
+	check_case("waves");
+}
+
+Test(accuracy, a_kernel_launched_once_a_second)
+{
+	check_case("once-a-second");
+}
+
+Test(accuracy, a_heavy_kernel_among_tiny_ones)
+{
+	check_case("heavy-among-tiny");
+}

@@ -1,0 +1,147 @@
+/* Finding CUPTI, and what the user gets when it refuses or misbehaves. */
+#include "tests/system/harness.h"
+
+SYSTEM_SUITE(cupti);
+
+/* The driver stays on the loader's path, and CUPTI leaves it. */
+static void hide_cupti(void)
+{
+	output_of("mkdir driver");
+	output_of("cp \"$BUILD/sim/libcuda.so.1\" driver");
+	setenv("LD_LIBRARY_PATH", "driver", true);
+	static const char *const hints[] = { "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX",
+					     "VIRTUAL_ENV", "NVHPC_ROOT" };
+	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
+		unsetenv(hints[i]);
+}
+
+static void assert_found_in(const char *folder, const char *file, const char *environment)
+{
+	require_root();
+	output_of("install -D \"$BUILD/sim/libcupti.so.13\" '%s/%s'", folder, file);
+	expect_status(
+		run("\"$GPUSAMPLE\" record -- env %s \"$WORKLOAD\" alternate:10 sync", environment),
+		0);
+	const char *path = strstr(output_of("\"$GPUSAMPLE\" info"), "CUPTI 13.0 from ");
+	cr_assert(path);
+	path += strlen("CUPTI 13.0 from ");
+	cr_assert_str_eq(output_of("realpath '%.*s'", (int)strcspn(path, "\n"), path),
+			 output_of("realpath '%s/%s'", folder, file));
+}
+
+static const char *preload_stand_in(const char *path)
+{
+	output_of("install -D \"$BUILD/tests/libempty.so\" %s", path);
+	return format("LD_PRELOAD=\"$PWD/%s\"", path);
+}
+
+Test(cupti, is_found_in_the_toolkit_the_hpc_sdk_and_pip_folders)
+{
+	hide_cupti();
+	assert_found_in("tool[kit]/extras/CUPTI/lib64", "libcupti.so.13", "CUDA_HOME='tool[kit]'");
+	assert_found_in("sdk/cuda/12.9/extras/CUPTI/lib64", "libcupti.so.12", "NVHPC_ROOT=sdk");
+	assert_found_in("env/lib/python3.12/site-packages/nvidia/cuda_cupti/lib", "libcupti.so.12",
+			"VIRTUAL_ENV=env");
+	assert_found_in("a/nvidia/cuda_cupti/lib", "libcupti.so.12",
+			preload_stand_in("a/nvidia/cuda_runtime/lib/libcudart.so.12"));
+	assert_found_in("b/site-packages/nvidia/cu13/lib", "libcupti.so.13",
+			preload_stand_in("b/site-packages/any/module.so"));
+}
+
+Test(cupti, the_loaded_copy_goes_first)
+{
+	assert_found_in("own", "libcupti.so.13", "LD_PRELOAD=\"$PWD/own/libcupti.so.13\"");
+}
+
+static void assert_cannot_record(const char *options, const char *cause, const char *remedy)
+{
+	struct outcome outcome = expect_status(
+		run("\"$GPUSAMPLE\" record %s -- \"$WORKLOAD\" alternate:10 sync ready", options),
+		125);
+	cr_assert_str_eq(outcome.output, "ready\n");
+	assert_contains(outcome.errors, cause);
+	assert_contains(outcome.errors, remedy);
+	cr_assert_str_eq(output_of("find . -name 'gpusample.data*'"), "");
+}
+
+Test(cupti, one_that_cannot_be_used_is_explained_and_the_target_runs_on)
+{
+	assert_cannot_record("--cupti nowhere.so", "nowhere.so: cannot open", "--cupti");
+	simulate("cupti_version=18");
+	assert_cannot_record("", "older than 12.4", "upgrade");
+	simulate("subscribe_error=39");
+	assert_cannot_record("", "another profiler", "torch.profiler");
+}
+
+/* It gets as far as cuptiSubscribe only if every function that the agent needs is there. */
+Test(cupti, nvidias_own_has_every_function_and_its_refusal_is_explained)
+{
+	assert_cannot_record("--cupti \"$REAL_CUPTI\"", "CUPTI did not start", "--cupti");
+}
+
+static void assert_times_without_samples(const char *switches, const char *cause,
+					 const char *remedy)
+{
+	simulate(switches);
+	struct outcome outcome = record_workload("--stacks all", "alternate:100 sync");
+	assert_contains(outcome.errors, cause);
+	assert_contains(outcome.errors, remedy);
+	assert_equal(query("SELECT count(*) FROM sample"), 0);
+	assert_equal(folded_total(folded(""), ";site_long;"), 9000000);
+	output_of("\"$GPUSAMPLE\" report");
+	assert_contains(read_text("gpusample.html"), cause);
+}
+
+Test(cupti, without_counters_there_are_times_and_stacks)
+{
+	assert_times_without_samples("enable_error=35", "may not use the GPU's counters",
+				     "CAP_PERFMON");
+	assert_times_without_samples("enable_error=26", "counters are in use", "dcgmi");
+	assert_times_without_samples("zero_stall_reasons", "no stall reasons", "libnvperf_host.so");
+	assert_times_without_samples("free_memory_mb=800", "too little GPU memory", "1 GiB");
+}
+
+Test(cupti, an_old_one_takes_turns_and_is_never_finalized)
+{
+	simulate("cupti_version=22");
+	struct child workload = start_workload("ready alternate");
+	struct outcome outcome =
+		expect_status(run("\"$GPUSAMPLE\" record -p %d -d 3s", workload.pid), 0);
+	stop_workload(&workload);
+	assert_contains(outcome.errors, "took turns");
+	const json_t *truth = read_truth();
+	assert_samples_match(truth);
+	assert_equal(number_at(truth, "finalizations"), 0);
+	assert_equal(json_array_size(json_object_get(truth, "enabled")), 0);
+	double time = (double)folded_total(folded("--metric time"), "");
+	cr_assert_float_eq(time / (double)true_total(truth, NULL, "time_ns"), 1, 0.02);
+}
+
+Test(cupti, sampling_starts_again_after_an_overflow)
+{
+	simulate("overflow_once");
+	assert_contains(record_workload("", "alternate:20000 sync").errors, "overflowed");
+	assert_samples_match(read_truth());
+	cr_assert(query("SELECT max(slice) FROM function_sum WHERE samples") >= 6);
+}
+
+Test(cupti, sampling_stops_when_it_holds_launches_up)
+{
+	simulate("hold_up_launches");
+	struct outcome outcome = record_workload("", "alternate:5000 sync truth");
+	assert_contains(outcome.errors, "held the target's launches up");
+	assert_samples_match(read_truth());
+	assert_equal(query("SELECT launches FROM kernel_launches"), 10000);
+}
+
+Test(cupti, a_full_queue_is_not_taken_for_a_hold_up)
+{
+	assert_lacks(record_workload("", "backlog:5 sync").errors, "held");
+}
+
+Test(cupti, a_fatal_error_ends_the_recording_and_not_the_target)
+{
+	simulate("fatal_error_ms=600");
+	assert_contains(record_workload("", "alternate:12000 sync").errors, "fatal error");
+	assert_equal(true_total(read_truth(), NULL, "launches"), 24000);
+}

@@ -1,0 +1,171 @@
+#include "tests/system/harness.h"
+
+#include <signal.h>
+#include <sqlite3.h>
+#include <stdarg.h>
+
+#include "base/clock.h"
+
+void harness_init(void)
+{
+	enter_scratch_folder();
+	setenv("GPUSAMPLE", built("gpusample"), false);
+	setenv("WORKLOAD", built("tests/workload"), true);
+	setenv("LD_LIBRARY_PATH", built("sim"), true);
+	setenv("SIM_TRUTH", "truth.json", true);
+	setenv("GPUSAMPLE_SEED", "1", true);
+	unsetenv("SIM_OPTIONS");
+}
+
+void require_root(void)
+{
+	if (geteuid() == 0)
+		return;
+	cr_assert(!getenv("CI"), "CI must run the tests as root");
+	cr_skip_test("eBPF and ptrace need root: run sudo make test");
+}
+
+void simulate(const char *options)
+{
+	setenv("SIM_OPTIONS", options, true);
+}
+
+struct child start_workload(const char *steps)
+{
+	require_root();
+	struct child workload = start("\"$WORKLOAD\" %s", steps);
+	cr_assert_str_eq(read_line(&workload), "ready");
+	return workload;
+}
+
+static void assert_no_breach(void)
+{
+	const json_t *breaches = json_object_get(read_truth(), "breaches");
+	cr_assert(json_is_array(breaches));
+	cr_assert(json_array_size(breaches) == 0, "%s", json_dumps(breaches, 0));
+}
+
+void stop_workload(struct child *workload)
+{
+	kill(workload->pid, SIGUSR1);
+	expect_status(finish(workload), 0);
+	assert_no_breach();
+}
+
+struct outcome record_workload(const char *options, const char *steps)
+{
+	require_root();
+	struct outcome outcome = expect_status(
+		run("\"$GPUSAMPLE\" record %s -- \"$WORKLOAD\" %s", options, steps), 0);
+	assert_no_breach();
+	return outcome;
+}
+
+struct child start_recorder(const struct child *workload, const char *options)
+{
+	struct child recorder = start("\"$GPUSAMPLE\" record -p %d %s", workload->pid, options);
+	/* The first commit with a process in it comes a second after the agent has begun. */
+	while (!strstr(run("\"$GPUSAMPLE\" info gpusample.data.partial").output, "Process")) {
+		assert_lacks(read_text(recorder.error_path), "error");
+		clock_sleep(100 * MILLISECOND);
+	}
+	return recorder;
+}
+
+struct outcome stop_recorder(struct child *recorder)
+{
+	kill(recorder->pid, SIGINT);
+	return expect_status(finish(recorder), 0);
+}
+
+json_t *json_of(const char *text)
+{
+	json_error_t error;
+	json_t *value = json_loads(text, 0, &error);
+	cr_assert(value, "%s in:\n%.2000s", error.text, text);
+	return value;
+}
+
+json_t *read_truth(void)
+{
+	return json_of(read_text("truth.json"));
+}
+
+int64_t number_at(const json_t *object, const char *key)
+{
+	cr_assert(json_is_integer(json_object_get(object, key)), "no number %s", key);
+	return json_integer_value(json_object_get(object, key));
+}
+
+const char *text_at(const json_t *object, const char *key)
+{
+	cr_assert(json_is_string(json_object_get(object, key)), "no text %s", key);
+	return json_string_value(json_object_get(object, key));
+}
+
+int64_t true_total(const json_t *truth, const char *site, const char *key)
+{
+	int64_t total = 0;
+	size_t index;
+	const json_t *row;
+	json_array_foreach(json_object_get(truth, "sites"), index, row) {
+		if (!site || strcmp(text_at(row, "site"), site) == 0)
+			total += number_at(row, key);
+	}
+	return total;
+}
+
+int64_t query(const char *pattern, ...)
+{
+	va_list arguments;
+	va_start(arguments, pattern);
+	AUTO_FREE char *sql = NULL;
+	cr_assert(vasprintf(&sql, pattern, arguments) >= 0);
+	va_end(arguments);
+	sqlite3 *db;
+	sqlite3_stmt *statement = NULL;
+	cr_assert(sqlite3_open_v2("gpusample.data", &db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK &&
+			  sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK &&
+			  sqlite3_step(statement) == SQLITE_ROW,
+		  "%s: %s", sql, sqlite3_errmsg(db));
+	int64_t value = sqlite3_column_int64(statement, 0);
+	sqlite3_finalize(statement);
+	sqlite3_close(db);
+	return value;
+}
+
+const char *folded(const char *options)
+{
+	return output_of("\"$GPUSAMPLE\" export --format folded %s", options);
+}
+
+int64_t folded_total(const char *lines, const char *part)
+{
+	int64_t total = 0;
+	for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
+		size_t length = (size_t)(end - lines);
+		if (memmem(lines, length, part, strlen(part)))
+			total += strtoll(memrchr(lines, ' ', length), NULL, 10);
+	}
+	return total;
+}
+
+void assert_samples_match(const json_t *truth)
+{
+	int64_t total = 0;
+	size_t index;
+	const json_t *row;
+	json_array_foreach(json_object_get(truth, "delivered"), index, row) {
+		const char *where = format(
+			"FROM instruction_samples WHERE function = '%s' AND pc_offset = %lld AND stall = '%s'",
+			text_at(row, "function"), (long long)number_at(row, "offset"),
+			text_at(row, "stall"));
+		assert_equal(query("SELECT samples %s", where), number_at(row, "samples"));
+		assert_equal(query("SELECT not_issued %s", where), number_at(row, "not_issued"));
+		total += number_at(row, "samples");
+	}
+	cr_assert(total > 0);
+	assert_equal(query("SELECT sum(samples) FROM instruction_samples"), total);
+	assert_equal(folded_total(folded(""), ""), total);
+	assert_equal(number_at(json_of(output_of("\"$GPUSAMPLE\" stats --json")), "total"), total);
+}

@@ -1,0 +1,43 @@
+/*
+ * For tests that run gpusample on the workload. In command lines, $GPUSAMPLE and $WORKLOAD name the
+ * two, and the simulated driver is in use.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "tests/support/child.h"
+
+#define SYSTEM_SUITE(name)                                                                         \
+	TestSuite(name, .init = harness_init, .fini = leave_scratch_folder, .timeout = 120)
+
+void harness_init(void);
+/* Skips the test without the rights for eBPF and ptrace; in CI that is a failure. */
+void require_root(void);
+void simulate(const char *options);
+
+/* Starts the workload, and returns once it has come to its "ready" step. */
+struct child start_workload(const char *steps);
+/* Ends the step that loops, and expects a clean exit with no breach of CUPTI's contract. */
+void stop_workload(struct child *workload);
+/* Records the workload from its start, and expects success and no breach. */
+struct outcome record_workload(const char *options, const char *steps);
+/* Attaches, and returns once the agent is ready to start sampling at the next launch. */
+struct child start_recorder(const struct child *workload, const char *options);
+struct outcome stop_recorder(struct child *recorder);
+
+json_t *read_truth(void);
+json_t *json_of(const char *text);
+int64_t number_at(const json_t *object, const char *key);
+const char *text_at(const json_t *object, const char *key);
+/* Summed over the truth's rows with that label, or over all of them for NULL. */
+int64_t true_total(const json_t *truth, const char *site, const char *key);
+
+/* The first value of a query on gpusample.data. */
+PRINTF_LIKE(1, 2) int64_t query(const char *pattern, ...);
+const char *folded(const char *options);
+/* Summed over the lines that contain `part`. */
+int64_t folded_total(const char *lines, const char *part);
+
+/* The recording holds each sample that CUPTI delivered, once. */
+void assert_samples_match(const json_t *truth);

@@ -1,0 +1,103 @@
+/* Host stacks, from a workload built with -O2 -fomit-frame-pointer. */
+#include "tests/system/harness.h"
+
+SYSTEM_SUITE(stacks);
+
+enum {
+	ROUNDS = 10
+};
+
+static const char *record_awkward_stacks(void)
+{
+	record_workload("--stacks all", format("stacks:%d", ROUNDS));
+	return folded("--metric launches");
+}
+
+Test(stacks, all_reach_main_and_end_at_the_direct_caller)
+{
+	const char *lines = record_awkward_stacks();
+	assert_equal(folded_total(lines, ";main;"), 5 * ROUNDS);
+	assert_lacks(lines, "[truncated]");
+	assert_equal(folded_total(lines, "past_buffer<40960ul>();inlined_caller;site_long;common "),
+		     ROUNDS);
+	assert_equal(
+		folded_total(lines, "past_buffer<2097152ul>();inlined_caller;site_long;common "),
+		ROUNDS);
+	assert_equal(folded_total(lines, ";with_alloca;site_one_block;common "), ROUNDS);
+	const char *recursion = "site_short;common ";
+	for (int depth = 0; depth <= 300; depth++)
+		recursion = format("recurse;%s", recursion);
+	assert_equal(folded_total(lines, recursion), ROUNDS);
+	assert_equal(folded_total(lines, format("recurse;%s", recursion)), 0);
+}
+
+Test(stacks, an_inlined_frame_has_its_file_and_line)
+{
+	record_awkward_stacks();
+	const char *text =
+		"(SELECT CAST(text AS TEXT) AS t FROM source WHERE path LIKE '/%/workload.cu')";
+	int64_t line =
+		query("SELECT 1 + length(h) - length(replace(h, char(10), '')) FROM "
+		      "(SELECT substr(t, 1, instr(t, 'The test of host lines')) AS h FROM %s)",
+		      text);
+	cr_assert(line > 1);
+	assert_equal(
+		query("SELECT DISTINCT line FROM frame WHERE function = 'inlined_caller' AND file LIKE '/%%/workload.cu'"),
+		line);
+}
+
+Test(stacks, a_name_of_any_length_is_demangled)
+{
+	assert_contains(record_awkward_stacks(), ", 298, 299> >(int, float*) 10\n");
+	cr_assert(query("SELECT max(length(symbol)) FROM kernel") > 1024);
+}
+
+Test(stacks, stripped_code_is_named_by_module_and_offset)
+{
+	const char *symbols = output_of("nm -S \"$WORKLOAD\" | grep ' site_long$'");
+	char *rest;
+	uint64_t start_address = strtoull(symbols, &rest, 16), size = strtoull(rest, NULL, 16);
+	output_of("strip -o bare \"$WORKLOAD\"");
+	setenv("WORKLOAD", "./bare", true);
+	record_workload("--stacks all", "alternate:5 sync");
+	assert_equal(
+		query("SELECT count(*) FROM frame JOIN location ON location.id = location_id WHERE "
+		      "function = printf('bare+0x%%x', address) AND address BETWEEN %llu AND %llu",
+		      (unsigned long long)start_address,
+		      (unsigned long long)(start_address + size)),
+		1);
+	assert_equal(folded_total(folded("--metric launches"), "__libc_start_main;"), 10);
+}
+
+Test(stacks, those_of_other_threads_reach_their_root)
+{
+	record_workload("--stacks all", "threads:100 sync");
+	const char *lines = folded("--metric launches");
+	assert_lacks(lines, "[truncated]");
+	assert_equal(folded_total(lines, ";site_tiny;"), 300);
+	assert_equal(folded_total(lines, ";main;"), 100);
+}
+
+Test(stacks, only_sampled_launches_pass_the_probe)
+{
+	record_workload("", "heavy-among-tiny:100 sync");
+	int64_t sampled = query("SELECT value FROM counter WHERE name = 'sampled_launches'");
+	assert_equal(query("SELECT sum(launches) FROM cell_sum WHERE stack_id"), sampled);
+	cr_assert(sampled > 0 && sampled < 100100 / 10);
+}
+
+Test(stacks, without_root_the_rest_is_recorded_and_the_lack_is_named)
+{
+	require_root();
+	output_of(
+		"cp -rL \"$GPUSAMPLE\" \"$WORKLOAD\" \"$BUILD/libgpusample-agent.so\" \"$BUILD\"/sim/lib*.so.* .");
+	output_of("chmod -R a+rwX .");
+	struct outcome outcome = expect_status(
+		run("setpriv --reuid 65534 --regid 65534 --clear-groups env LD_LIBRARY_PATH=\"$PWD\" "
+		    "./gpusample record -- ./workload alternate:100 sync"),
+		0);
+	assert_contains(outcome.errors, "There are no host stacks");
+	assert_contains(outcome.errors, "sudo");
+	assert_samples_match(read_truth());
+	assert_equal(folded_total(folded("--metric launches"), "[unattributed];common"), 200);
+}

@@ -1,0 +1,381 @@
+// The target of the system tests. Its arguments are steps, run in order.
+//
+//     workload STEP[:NUMBER]...
+//
+// A step that loops runs NUMBER rounds, or without one until SIGUSR1. Each call site is a function
+// named like its label in the simulated driver's truth.
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <utility>
+#include <vector>
+
+#include <cuda.h>
+#include <cuda_runtime.h>
+
+#include "tests/sim/sim.h"
+
+#define CHECK(call) check((call) == 0, #call)
+// The empty statement after the launch keeps it from becoming a tail call.
+#define SITE(name, ...)                                                                            \
+	extern "C" __attribute__((noinline)) void name()                                           \
+	{                                                                                          \
+		sim_site(#name);                                                                   \
+		__VA_ARGS__;                                                                       \
+		asm volatile("");                                                                  \
+	}
+
+using Clock = std::chrono::steady_clock;
+
+// The simulated GPU takes 100 ns a step for each wave of 32 blocks.
+constexpr int MICROSECOND = 10, MILLISECOND = 1000 * MICROSECOND, WAVE = 32, THREADS = 128;
+
+static float *data;
+static std::atomic<bool> told_to_stop;
+
+static void check(bool good, const char *what)
+{
+	if (!good) {
+		fprintf(stderr, "workload: failed: %s\n", what);
+		exit(99);
+	}
+}
+
+__device__ __forceinline__ float fetch(const float *values, int index)
+{
+	return values[index];
+}
+
+__device__ __noinline__ float refine(float value)
+{
+	return sqrtf(value) + 1;
+}
+
+#define KERNEL(name)                                                                               \
+	extern "C" __global__ void name(int steps, float *values)                                  \
+	{                                                                                          \
+		float sum = 0;                                                                     \
+		for (int i = 0; i < steps; i++)                                                    \
+			sum += fetch(values, (int)sum + i);                                        \
+		values[threadIdx.x] = refine(sum);                                                 \
+	}
+KERNEL(common)
+KERNEL(rare)
+KERNEL(heavy)
+KERNEL(tiny)
+
+template <typename Sequence> __global__ void long_name(int steps, float *values)
+{
+	values[threadIdx.x] = steps;
+}
+
+SITE(site_long, common<<<WAVE, THREADS>>>(90 * MICROSECOND, data))
+SITE(site_short, common<<<WAVE, THREADS>>>(10 * MICROSECOND, data))
+SITE(site_one_block, common<<<1, THREADS>>>(400 * MICROSECOND, data))
+SITE(site_many_waves, common<<<8 * WAVE, THREADS>>>(50 * MICROSECOND, data))
+SITE(site_rare, rare<<<WAVE, THREADS>>>(150 * MILLISECOND, data))
+SITE(site_heavy_a, heavy<<<WAVE, THREADS>>>(6 * MILLISECOND, data))
+SITE(site_heavy_b, heavy<<<WAVE, THREADS>>>(6 * MILLISECOND, data))
+SITE(site_tiny, tiny<<<WAVE, THREADS>>>(4 * MICROSECOND, data))
+SITE(site_ten_seconds, common<<<WAVE, THREADS>>>(10000 * MILLISECOND, data))
+SITE(site_long_name,
+     long_name<std::make_integer_sequence<int, 300>><<<WAVE, THREADS>>>(MILLISECOND, data))
+
+template <typename Body> static void repeat(long rounds, Body body)
+{
+	for (long round = 0; rounds ? round < rounds : !told_to_stop; round++)
+		body(round);
+}
+
+static void say(const char *word)
+{
+	puts(word);
+	fflush(stdout);
+}
+
+static void alternate(long rounds)
+{
+	repeat(rounds, [](long) {
+		site_long();
+		site_short();
+	});
+}
+
+static void waves(long rounds)
+{
+	repeat(rounds, [](long round) {
+		site_one_block();
+		site_many_waves();
+		if (round % 50 == 49)
+			CHECK(cudaDeviceSynchronize());
+	});
+}
+
+static void once_a_second(long rounds)
+{
+	Clock::time_point next = Clock::now() + std::chrono::milliseconds(500);
+	repeat(rounds, [&](long) {
+		site_short();
+		if (Clock::now() >= next) {
+			site_rare();
+			next += std::chrono::seconds(1);
+		}
+	});
+}
+
+static void trickle(long rounds)
+{
+	repeat(rounds, [](long) {
+		site_short();
+		usleep(10000);
+	});
+}
+
+// Fills the GPU's queue behind a long kernel, so that a launch waits for all of that kernel.
+static void backlog(long rounds)
+{
+	repeat(rounds, [](long) {
+		common<<<WAVE, THREADS>>>(600 * MILLISECOND, data);
+		for (int i = 0; i < 2000; i++)
+			site_tiny();
+	});
+}
+
+static void heavy_among_tiny(long rounds)
+{
+	repeat(rounds, [](long round) {
+		(round % 3 ? site_heavy_a : site_heavy_b)();
+		for (int i = 0; i < 1000; i++)
+			site_tiny();
+	});
+}
+
+// Never blocks, takes malloc's locks all the time, and notices a damaged vector register or errno.
+static void churn(long rounds)
+{
+	typedef double vector __attribute__((vector_size(16)));
+	repeat(rounds, [](long round) {
+		vector sum = { 0, 0 };
+		for (int i = 0; i < 200; i++) {
+			void *volatile block = malloc(2000 + i * 64);
+			sum += vector{ 1.0 * i, 2.0 * i };
+			free(block);
+		}
+		errno = EDOM;
+		site_tiny();
+		check(errno == EDOM && sum[0] == 19900 && sum[1] == 39800,
+		      "the thread's state is whole");
+	});
+}
+
+static void busy_threads(long rounds)
+{
+	std::atomic<int> running{ 2 };
+	for (int i = 0; i < 2; i++) {
+		std::thread([&running, rounds] {
+			churn(rounds);
+			running--;
+		}).detach();
+	}
+	churn(rounds);
+	while (running)
+		std::this_thread::yield();
+}
+
+static void sleep_exactly(long milliseconds)
+{
+	Clock::time_point start = Clock::now();
+	CHECK(usleep(milliseconds * 1000));
+	printf("%ld\n",
+	       (long)std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+	fflush(stdout);
+}
+
+static void wait_in_epoll(long)
+{
+	int events = epoll_create1(0);
+	epoll_event event = { EPOLLIN, {} };
+	CHECK(epoll_ctl(events, EPOLL_CTL_ADD, STDIN_FILENO, &event));
+	check(epoll_wait(events, &event, 1, -1) == 1, "epoll_wait was not interrupted");
+	close(events);
+}
+
+static void wait_for_line(long)
+{
+	for (char letter = 0; letter != '\n';)
+		check(read(STDIN_FILENO, &letter, 1) == 1, "read was not interrupted");
+}
+
+static inline __attribute__((always_inline)) void inlined_caller()
+{
+	site_long(); // The test of host lines looks for this comment.
+}
+
+template <size_t SIZE>
+__attribute__((noinline, optimize("no-stack-clash-protection"))) void past_buffer()
+{
+	char untouched[SIZE];
+	asm volatile("" : : "r"(untouched) : "memory");
+	inlined_caller();
+	asm volatile("" : : "r"(untouched) : "memory");
+}
+
+extern "C" __attribute__((noinline)) void recurse(int depth)
+{
+	depth ? recurse(depth - 1) : site_short();
+	asm volatile("");
+}
+
+extern "C" __attribute__((noinline)) void with_alloca(size_t size)
+{
+	alignas(64) char aligned[64];
+	asm volatile("" : : "r"(alloca(size)), "r"(aligned) : "memory");
+	site_one_block();
+	asm volatile("" : : "r"(aligned) : "memory");
+}
+
+static void awkward_stacks(long rounds)
+{
+	repeat(rounds, [](long round) {
+		past_buffer<40 * 1024>();
+		past_buffer<2 * 1024 * 1024>();
+		recurse(300);
+		with_alloca(100 + round);
+		site_long_name();
+		CHECK(cudaDeviceSynchronize());
+	});
+}
+
+static cudaStream_t stream;
+static cudaGraphExec_t graph;
+
+static void begin_capture(long)
+{
+	CHECK(cudaStreamCreate(&stream));
+	CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+}
+
+static void launch_captured(long)
+{
+	common<<<WAVE, THREADS, 0, stream>>>(100 * MICROSECOND, data);
+	tiny<<<WAVE, THREADS, 0, stream>>>(50 * MICROSECOND, data);
+}
+
+static void end_capture(long)
+{
+	cudaGraph_t captured;
+	CHECK(cudaStreamEndCapture(stream, &captured));
+	CHECK(cudaGraphInstantiateWithFlags(&graph, captured, 0));
+}
+
+SITE(site_graph, CHECK(cudaGraphLaunch(graph, stream)))
+
+extern "C" decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
+extern "C" decltype(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
+extern "C" decltype(cuLaunchCooperativeKernel) cuLaunchCooperativeKernel_ptsz;
+extern "C" decltype(cuGraphLaunch) cuGraphLaunch_ptsz;
+
+// Runs 10 kernels and two graphs, and makes one launch that fails.
+static inline __attribute__((always_inline)) void use_every_entry_point()
+{
+	CUfunction function;
+	CHECK(cudaGetFuncBySymbol(&function, (const void *)heavy));
+	int steps = 100 * MICROSECOND;
+	void *parameters[] = { &steps, &data };
+	for (auto launch : { cuLaunchKernel, cuLaunchKernel_ptsz })
+		CHECK(launch(function, 2, 1, 1, THREADS, 1, 1, 0, nullptr, parameters, nullptr));
+	CUlaunchConfig config = { 3, 1, 1, THREADS, 1, 1 };
+	for (auto launch : { cuLaunchKernelEx, cuLaunchKernelEx_ptsz })
+		CHECK(launch(&config, function, parameters, nullptr));
+	for (auto launch : { cuLaunchCooperativeKernel, cuLaunchCooperativeKernel_ptsz })
+		CHECK(launch(function, 4, 1, 1, THREADS, 1, 1, 0, nullptr, parameters));
+	for (auto launch : { cuGraphLaunch, cuGraphLaunch_ptsz })
+		CHECK(launch(graph, stream));
+	CUDA_LAUNCH_PARAMS on_device = { function, 5, 1, 1, THREADS, 1, 1, 0, stream, parameters };
+	CHECK(cuLaunchCooperativeKernelMultiDevice(&on_device, 1, 0));
+	CHECK(cuFuncSetBlockShape(function, THREADS, 1, 1));
+	CHECK(cuParamSeti(function, 0, steps));
+	CHECK(cuLaunch(function));
+	CHECK(cuLaunchGrid(function, 6, 1));
+	CHECK(cuLaunchGridAsync(function, 7, 1, stream));
+	CHECK(!cuLaunchKernel(function, 0, 1, 1, THREADS, 1, 1, 0, nullptr, parameters, nullptr));
+}
+
+SITE(site_entry_points, use_every_entry_point())
+
+static void allocate(long)
+{
+	CHECK(cudaMalloc(&data, 1 << 20));
+}
+
+static void fork_and_exit(long)
+{
+	pid_t child = fork();
+	if (child == 0)
+		exit(0);
+	int status;
+	check(waitpid(child, &status, 0) == child && status == 0, "the child exited well");
+}
+
+static const struct {
+	const char *name;
+	void (*run)(long number);
+} steps[] = {
+	{ "alternate", alternate },
+	{ "waves", waves },
+	{ "once-a-second", once_a_second },
+	{ "heavy-among-tiny", heavy_among_tiny },
+	{ "trickle", trickle },
+	{ "backlog", backlog },
+	{ "threads", busy_threads },
+	{ "stacks", awkward_stacks },
+	{ "ten-seconds", [](long) { site_ten_seconds(); } },
+	{ "begin-capture", begin_capture },
+	{ "captured", launch_captured },
+	{ "end-capture", end_capture },
+	{ "graph", [](long rounds) { repeat(rounds, [](long) { site_graph(); }); } },
+	{ "entry-points", [](long) { site_entry_points(); } },
+	{ "sync", [](long) { CHECK(cudaDeviceSynchronize()); } },
+	{ "reset", [](long) { CHECK(cudaDeviceReset()); } },
+	{ "allocate", allocate },
+	{ "fork", fork_and_exit },
+	{ "sleep", sleep_exactly },
+	{ "epoll", wait_in_epoll },
+	{ "wait", wait_for_line },
+	{ "ready", [](long) { say("ready"); } },
+	{ "truth",
+	  [](long) {
+		  sim_write_truth();
+		  say("truth");
+	  } },
+	{ "abort", [](long) { _exit(7); } },
+};
+
+int main(int argc, char **argv)
+{
+	signal(SIGUSR1, [](int) { told_to_stop = true; });
+	allocate(0);
+	for (int i = 1; i < argc; i++) {
+		std::string name(argv[i], strcspn(argv[i], ":"));
+		const char *number = strchr(argv[i], ':');
+		bool known = false;
+		for (const auto &step : steps) {
+			if (name == step.name) {
+				step.run(number ? strtol(number + 1, nullptr, 10) : 0);
+				known = true;
+			}
+		}
+		check(known, argv[i]);
+		told_to_stop = false;
+	}
+	return 0;
+}
