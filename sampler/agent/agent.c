@@ -113,12 +113,14 @@ static bool begin_recording(bool attached_late)
 		release_recorder();
 		return false;
 	}
-	control_begin(agent_callback, attached_late);
-	/* After CUPTI is loaded, so that our exit handler runs before its own. */
-	static bool hooked;
+	/* Once to guard the start, and again once CUPTI is loaded, to run before its exit handlers.
+	 */
+	static bool hooked, hooked_after_cupti;
 	if (!hooked)
 		hooked = pthread_atfork(NULL, NULL, in_forked_child) == 0 &&
 			 atexit(before_exit) == 0;
+	if (control_begin(agent_callback, attached_late) && !hooked_after_cupti)
+		hooked_after_cupti = atexit(before_exit) == 0;
 	return true;
 }
 

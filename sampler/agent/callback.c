@@ -14,7 +14,9 @@
 enum call_kind {
 	CALL_UNCLASSIFIED,
 	CALL_PASSIVE, /* only waits or queries, perhaps for very long: it stays outside the gate */
+	CALL_SYNCHRONISE, /* passive too */
 	CALL_WORK,
+	CALL_STREAM_WORK,
 	CALL_LAUNCH,
 	CALL_BEGIN_CAPTURE,
 	CALL_END_CAPTURE,
@@ -24,6 +26,9 @@ enum call_kind {
 enum {
 	CACHED_KINDS = 2048
 };
+
+/* Whether this thread's latest call put work on a stream, and was no launch. */
+static __thread bool in_stream_work;
 
 /* By name, so that a call newer than our headers is gated unless it is plainly passive. */
 static enum call_kind classify(CUpti_CallbackId id, const char *name)
@@ -35,7 +40,7 @@ static enum call_kind classify(CUpti_CallbackId id, const char *name)
 		{ "cuStreamBeginCapture", CALL_BEGIN_CAPTURE },
 		{ "cuStreamEndCapture", CALL_END_CAPTURE },
 		{ "cuStreamDestroy", CALL_DESTROY_STREAM },
-		{ "cuCtxSynchronize", CALL_PASSIVE },
+		{ "cuCtxSynchronize", CALL_SYNCHRONISE },
 		{ "cuStreamSynchronize", CALL_PASSIVE },
 		{ "cuEventSynchronize", CALL_PASSIVE },
 		{ "cuStreamQuery", CALL_PASSIVE },
@@ -56,7 +61,7 @@ static enum call_kind classify(CUpti_CallbackId id, const char *name)
 		if (starts_with(name, rules[i].prefix))
 			return rules[i].kind;
 	}
-	return CALL_WORK;
+	return name && strstr(name, "Async") ? CALL_STREAM_WORK : CALL_WORK;
 }
 
 static enum call_kind kind_of(CUpti_CallbackId id, const CUpti_CallbackData *call)
@@ -73,7 +78,8 @@ static enum call_kind kind_of(CUpti_CallbackId id, const CUpti_CallbackData *cal
 static void call_entered(CUpti_CallbackId id, const CUpti_CallbackData *call)
 {
 	enum call_kind kind = kind_of(id, call);
-	if (kind == CALL_PASSIVE)
+	in_stream_work = kind == CALL_STREAM_WORK;
+	if (kind < CALL_WORK)
 		return;
 	if (kind != CALL_LAUNCH) {
 		gate_enter(kind == CALL_BEGIN_CAPTURE);
@@ -82,8 +88,7 @@ static void call_entered(CUpti_CallbackId id, const CUpti_CallbackData *call)
 	struct context *context = context_track(call);
 	control_before_launch(context);
 	gate_enter(false);
-	if (channel_is_open())
-		launch_entered(id, call, context ? context->device : 0);
+	launch_entered(id, call, context ? context->device : 0);
 }
 
 /* All of these calls have the stream as their first parameter. */
@@ -110,9 +115,13 @@ static void call_returned(CUpti_CallbackId id, const CUpti_CallbackData *call)
 		launch_returned(call);
 	else if (kind > CALL_LAUNCH)
 		track_capture(kind, call);
-	if (kind != CALL_PASSIVE)
+	if (kind >= CALL_WORK)
 		gate_leave();
-	control_after_call(call);
+	bool synchronised = kind == CALL_SYNCHRONISE &&
+			    *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+	if (synchronised)
+		capture_ruled_out();
+	control_after_call(call, synchronised);
 }
 
 static void resource_changed(CUpti_CallbackId id, const CUpti_ResourceData *resource)
@@ -132,6 +141,8 @@ static void resource_changed(CUpti_CallbackId id, const CUpti_ResourceData *reso
 		break;
 	case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
 		launch_saw_graph_node();
+		if (in_stream_work)
+			capture_noticed();
 		break;
 	case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
 		control_context_ending(resource->context);

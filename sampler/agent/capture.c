@@ -9,7 +9,7 @@ enum {
 
 static _Atomic uintptr_t streams[MAX_CAPTURES];
 static atomic_int known_count;
-static atomic_bool unknown_is_open;
+static atomic_bool unknown_is_open, is_assumed;
 
 static uintptr_t stream_key(CUstream stream, bool per_thread)
 {
@@ -28,8 +28,15 @@ static bool replace_key(uintptr_t old, uintptr_t new)
 	return false;
 }
 
-void capture_reset(void)
+void capture_ruled_out(void)
 {
+	if (atomic_load_explicit(&is_assumed, memory_order_relaxed))
+		is_assumed = false;
+}
+
+void capture_reset(bool attached_late)
+{
+	is_assumed = attached_late;
 	for (size_t i = 0; i < MAX_CAPTURES; i++)
 		streams[i] = 0;
 	known_count = 0;
@@ -66,7 +73,7 @@ void capture_noticed(void)
 
 bool capture_is_open(void)
 {
-	return known_count || unknown_is_open;
+	return known_count || unknown_is_open || is_assumed;
 }
 
 bool capture_includes(CUstream stream, bool per_thread)

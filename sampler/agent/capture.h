@@ -8,7 +8,10 @@
 
 #include "sampler/agent/libraries.h"
 
-void capture_reset(void);
+/* After a late attach a capture may be open unseen, so one is assumed until capture_ruled_out. */
+void capture_reset(bool attached_late);
+/* A launch ran, or a context was synchronised. */
+void capture_ruled_out(void);
 /* `per_thread` says that the call was a _ptsz one, for which stream 0 is the thread's own. */
 void capture_began(CUstream stream, bool per_thread);
 void capture_ended(CUstream stream, bool per_thread);

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "sampler/agent/thread.h"
 
-#define INSPECTION_PATIENCE (500 * MILLISECOND)
+#define INSPECTION_PATIENCE SECOND
 
 struct context contexts[MAX_CONTEXTS];
 static pthread_mutex_t add_lock;
@@ -119,17 +119,17 @@ size_t context_inspect(struct context *context)
 	context->description = (struct message_device){ .device = context->device };
 	AUTO_FREE struct inspection *inspection = malloc(sizeof(*inspection));
 	if (!inspection)
-		return SIZE_MAX;
-	*inspection = (struct inspection){ context->handle, context->description, SIZE_MAX };
+		return 0;
+	*inspection = (struct inspection){ context->handle, context->description, 0 };
 	pthread_t thread;
 	if (!thread_start(inspect, inspection, &thread))
-		return SIZE_MAX;
+		return 0;
 	struct timespec deadline = clock_timespec(clock_read(CLOCK_REALTIME) + INSPECTION_PATIENCE);
 	if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
 		/* The thread will still write its answer, so that memory stays. */
 		pthread_detach(thread);
 		inspection = NULL;
-		return SIZE_MAX;
+		return 0;
 	}
 	context->description = inspection->description;
 	return inspection->free_bytes;

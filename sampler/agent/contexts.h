@@ -33,5 +33,5 @@ struct context *context_track(const CUpti_CallbackData *call);
 struct context *context_by_handle(CUcontext handle);
 void context_forget(struct context *context);
 
-/* Fills in the description, and returns the free device memory, or SIZE_MAX if that is unknown. */
+/* Fills in the description, and returns the free device memory, or 0 if that is unknown. */
 size_t context_inspect(struct context *context);

@@ -5,7 +5,10 @@
 #include "sampler/agent/capture.h"
 #include "sampler/agent/channel.h"
 #include "sampler/agent/gate.h"
+#include "sampler/agent/idle.h"
+#include "sampler/agent/launch.h"
 #include "sampler/agent/modules.h"
+#include "sampler/agent/permit.h"
 #include "sampler/agent/sampling.h"
 #include "sampler/agent/schedule.h"
 #include "sampler/agent/shapes.h"
@@ -17,17 +20,16 @@
 #define DRAIN_INTERVAL (100 * MILLISECOND)
 #define FLUSH_INTERVAL (200 * MILLISECOND)
 #define SILENCE (500 * MILLISECOND)
-/* How long a stop waits for a CUDA call, and twice that for the GPU once a call has come. */
+/* How long a stop waits for a CUDA call, and twice that once a call has come. */
 #define STOP_GRACE (500 * MILLISECOND)
-#define LEAST_PATIENCE (2 * MILLISECOND)
-#define MOST_PATIENCE (64 * MILLISECOND)
-#define LAST_CHANCE_PATIENCE (200 * MILLISECOND)
+#define IDLE_PATIENCE (800 * MILLISECOND)
+#define LOCK_PATIENCE (200 * MILLISECOND)
+#define EXIT_LOCK_PATIENCE (3 * SECOND)
 
 enum phase {
 	IDLE,
 	ACTIVE,
 	SHUT_DOWN, /* the agent's thread has yet to tidy up */
-	RETIRED,
 };
 
 enum {
@@ -39,9 +41,9 @@ enum {
 static struct control {
 	_Atomic enum phase phase;
 	atomic_uint due;
-	atomic_bool want_sampling, want_tracing, want_windows;
+	atomic_bool want_sampling, want_tracing, want_windows, memory_is_short;
 	atomic_bool module_was_unloaded, shutting_down, final_flush_done, started_anywhere;
-	_Atomic uint64_t next_attempt, patience, last_drain, stop_requested_at;
+	_Atomic uint64_t last_drain, stop_requested_at;
 	bool attached_late, subscribed;
 	CUpti_SubscriberHandle subscriber;
 	/* The agent thread's own. */
@@ -51,6 +53,7 @@ static struct control {
 } control;
 
 static pthread_mutex_t cupti_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool retired;
 
 static bool lock_cupti_within(uint64_t patience)
 {
@@ -60,9 +63,9 @@ static bool lock_cupti_within(uint64_t patience)
 
 bool control_lock_cupti(void)
 {
-	if (!lock_cupti_within(LAST_CHANCE_PATIENCE))
+	if (!lock_cupti_within(LOCK_PATIENCE))
 		return false;
-	if (control.phase != RETIRED)
+	if (!retired)
 		return true;
 	control_unlock_cupti();
 	return false;
@@ -88,35 +91,11 @@ static bool change_phase(enum phase from, enum phase to)
 	return atomic_compare_exchange_strong(&control.phase, &from, to);
 }
 
-/* A closed gate with no capture open. The check comes second, when no capture can begin. */
-static bool seize(uint64_t patience)
+static void finish(void)
 {
-	if (capture_is_open() || !gate_close(patience))
-		return false;
-	if (!capture_is_open() && control_is_active())
-		return true;
-	gate_open();
-	return false;
-}
-
-/*
- * A thread may sit in a launch for as long as a kernel runs. Each failure doubles our patience, and
- * the pause after it keeps the other threads' share of waiting at a tenth.
- */
-static bool seize_politely(void)
-{
-	if (clock_coarse() < control.next_attempt || capture_is_open())
-		return false;
-	uint64_t patience = control.patience, start = clock_now();
-	if (seize(patience)) {
-		control.patience = LEAST_PATIENCE;
-		return true;
-	}
-	if (clock_now() - start >= patience) {
-		control.patience = MIN(patience * 2, MOST_PATIENCE);
-		control.next_attempt = clock_coarse() + patience * 10;
-	}
-	return false;
+	permit_reset(UINT64_MAX);
+	if (change_phase(ACTIVE, SHUT_DOWN))
+		shared->state = AGENT_STOPPED;
 }
 
 static void drain(bool on_own_thread)
@@ -132,13 +111,19 @@ static void drain(bool on_own_thread)
 static void follow_wishes(struct context *context)
 {
 	control.due &= ~DUE_CHANGE;
-	bool sample = control.want_sampling, trace = control.want_tracing;
+	bool sample = control.want_sampling && !control.memory_is_short,
+	     trace = control.want_tracing;
+	bool must_stop = sampling_is_on() && (!sample || sampling_needs_repair());
+	if (must_stop && !idle_await(NULL, IDLE_PATIENCE, true)) {
+		control.due |= DUE_CHANGE;
+		return;
+	}
 	if (control.want_windows)
 		tracing_begin_windows();
-	if (!sample)
-		sampling_finish_all();
-	else if (sampling_needs_repair())
+	if (must_stop && sample)
 		sampling_repair();
+	else if (must_stop)
+		sampling_finish_all();
 	bool exclusive = nvidia.cupti_version < CUPTI_12_9;
 	tracing_set(trace && !(exclusive && sampling_is_on()));
 	if (context) {
@@ -170,26 +155,19 @@ static CUptiResult set_callbacks(bool on)
 	return result;
 }
 
-static void finish(void)
-{
-	if (change_phase(ACTIVE, SHUT_DOWN))
-		shared->state = AGENT_STOPPED;
-}
-
-/* From the exit of a driver call, with the gate closed. */
+/* From the exit of a driver call. Where it gives up, a later call tries again. */
 static void shut_down(const CUpti_CallbackData *call)
 {
 	bool finalize = nvidia.cupti_version >= CUPTI_12_6;
 	control.shutting_down = true;
+	/* The wait may outlast the recorder. */
+	drain(false);
+	if (!idle_await(call->context, IDLE_PATIENCE, true) && (finalize || sampling_is_on()))
+		return;
 	sampling_finish_all();
-	/* Finalize will wait for the GPU anyway. Waiting first gives the last kernels their times.
-	 */
-	if (finalize && call->context && !control.final_flush_done)
-		(void)nvidia.cuCtxSynchronize();
-	tracing_set(false);
-	/* If our own thread is stuck in CUPTI, the next call tries again. */
 	if (!control_lock_cupti())
 		return;
+	tracing_set(false);
 	tracing_flush(true);
 	if (finalize) {
 		gate_hold_captures_only();
@@ -223,14 +201,29 @@ static void serve(struct context *context, const CUpti_CallbackData *exiting_cal
 void control_before_launch(struct context *context)
 {
 	/* After a late attach, only the end of a launch shows that it was not part of a capture. */
-	if (context && context->needs_attention && !control.attached_late && seize_politely())
+	if (context && context->needs_attention && !control.attached_late && !idle_is_far_off(0) &&
+	    permit_try())
 		serve(context, NULL);
 }
 
-void control_after_call(const CUpti_CallbackData *call)
+void control_after_call(const CUpti_CallbackData *call, bool synchronised)
 {
+	if (sampling_is_on() &&
+	    *(const CUresult *)call->functionReturnValue == CUDA_ERROR_OUT_OF_MEMORY &&
+	    !atomic_exchange(&control.memory_is_short, true)) {
+		/* Allocators free their caches and try again, and then our buffer should be free
+		 * too. */
+		channel_notice(NOTICE_ALLOCATION_FAILED, CUPTI_SUCCESS, NULL);
+		permit_hurry();
+		control.due |= DUE_CHANGE;
+	}
 	struct context *context = context_find(call);
-	if ((control.due || (context && context->needs_attention)) && seize_politely())
+	unsigned due = control.due;
+	if (!due && !(context && context->needs_attention))
+		return;
+	/* When a synchronise of the target's ends, one of ours is about to. */
+	bool must_wait = idle_is_far_off(synchronised ? LOCK_PATIENCE : 0);
+	if ((!must_wait || (due & (DUE_DRAIN | DUE_STOP)) == DUE_DRAIN) && permit_try())
 		serve(context, call);
 }
 
@@ -240,19 +233,24 @@ void control_module_changed(bool loaded)
 	if (!sampling_is_on())
 		return;
 	control.due |= DUE_DRAIN;
-	if (atomic_exchange(&control.module_was_unloaded, !loaded) && loaded &&
-	    seize(MOST_PATIENCE)) {
+	if (!loaded) {
+		control.module_was_unloaded = true;
+	} else if (control.module_was_unloaded && !capture_is_open() && permit_insist()) {
+		control.module_was_unloaded = false;
 		drain(false);
 		gate_open();
 	}
 }
 
+/* The driver is about to wait for this context's work, so a stop adds no wait of its own. */
 void control_context_ending(CUcontext handle)
 {
+	/* Our waiting thread must not be left with a dead context. */
+	(void)idle_is_far_off(EXIT_LOCK_PATIENCE);
 	struct context *context = context_by_handle(handle);
 	if (!context)
 		return;
-	if (context->sampler && seize(LAST_CHANCE_PATIENCE)) {
+	if (context->sampler && permit_insist()) {
 		sampling_finish(context);
 		gate_open();
 	} else if (context->sampler) {
@@ -297,8 +295,6 @@ static bool subscribe(CUpti_CallbackFunc callback)
 	control.subscribed = result == CUPTI_SUCCESS;
 	if (control.subscribed) {
 		control.phase = ACTIVE;
-		/* Until tracing is set up, no callback may change anything. */
-		control.next_attempt = UINT64_MAX;
 		result = set_callbacks(true);
 	}
 	if (result != CUPTI_SUCCESS) {
@@ -308,36 +304,49 @@ static bool subscribe(CUpti_CallbackFunc callback)
 	return result == CUPTI_SUCCESS;
 }
 
-void control_begin(CUpti_CallbackFunc callback, bool attached_late)
+static bool begin(CUpti_CallbackFunc callback, bool attached_late)
 {
-	control = (struct control){ .attached_late = attached_late, .patience = LEAST_PATIENCE };
+	control = (struct control){ .attached_late = attached_late };
+	/* Until tracing is set up, no callback may change anything. */
+	permit_reset(UINT64_MAX);
 	gate_reset();
-	capture_reset();
+	idle_reset();
+	capture_reset(attached_late);
+	launch_reset();
 	shapes_reset();
 	modules_reset();
 	contexts_reset();
 	sampling_reset();
 	tracing_reset();
-	if (!libraries_load()) {
-		shared->state = AGENT_STOPPED;
-		return;
-	}
+	if (!libraries_load())
+		return false;
 	control.sampling_allowed = settings.pc_sampling && libraries_prepare_sampling();
 	plan(control.sampling_allowed && tracing_is_possible() &&
 	     nvidia.cupti_version < CUPTI_12_9);
 	publish_wishes();
-	if (!subscribe(callback)) {
-		shared->state = AGENT_STOPPED;
-		return;
-	}
+	if (!subscribe(callback))
+		return false;
 	if (control.schedule.take_turns) {
 		channel_notice(NOTICE_TAKING_TURNS, CUPTI_SUCCESS, NULL);
 		tracing_begin_windows();
 	}
 	tracing_set(control.want_tracing);
 	uint32_t starting = AGENT_STARTING;
-	atomic_compare_exchange_strong(&shared->state, &starting, AGENT_WAITING);
-	control.next_attempt = attached_late ? clock_coarse() + SETTLE_TIME : 0;
+	if (atomic_compare_exchange_strong(&shared->state, &starting, AGENT_WAITING))
+		permit_reset(attached_late ? clock_coarse() + SETTLE_TIME : 0);
+	return true;
+}
+
+bool control_begin(CUpti_CallbackFunc callback, bool attached_late)
+{
+	bool begun = false;
+	if (control_lock_cupti()) {
+		begun = begin(callback, attached_late);
+		control_unlock_cupti();
+	}
+	if (!begun)
+		shared->state = AGENT_STOPPED;
+	return begun;
 }
 
 void control_request_stop(void)
@@ -347,21 +356,19 @@ void control_request_stop(void)
 	if (!control.started_anywhere && contexts[0].key && settings.pc_sampling)
 		channel_notice(NOTICE_NO_SAFE_MOMENT, CUPTI_SUCCESS, NULL);
 	control.stop_requested_at = clock_coarse();
-	control.patience = MOST_PATIENCE;
-	if (control.started_anywhere)
-		control.next_attempt = 0;
+	permit_hurry();
 	control.due |= DUE_STOP;
 }
 
 static void drain_on_own_thread(void)
 {
-	if (sampling_is_on() && seize_politely()) {
+	if (sampling_is_on() && permit_try()) {
 		drain(true);
 		gate_open();
 	}
 }
 
-/* No callback has come, or it is waiting for the GPU: send what can be had without one. */
+/* No callback has come, or the GPU is still busy: send what can be had without them. */
 static void declare_stop_pending(void)
 {
 	drain_on_own_thread();
@@ -372,26 +379,24 @@ static void declare_stop_pending(void)
 
 static void run_recording(uint64_t now)
 {
-	if (control.sampling_allowed && (shared->sampling_withdrawn ||
-					 (control.schedule.take_turns && sampling_is_hopeless()))) {
+	if (shared->sampling_withdrawn || control.memory_is_short ||
+	    (control.schedule.take_turns && sampling_is_hopeless()))
 		control.sampling_allowed = false;
-		if (control.schedule.take_turns) {
-			plan(false);
-			control.schedule.windowed = true;
-		}
+	if (control.schedule.take_turns && (!control.sampling_allowed || !tracing_is_possible())) {
+		plan(false);
+		control.schedule.windowed = true;
 	}
 	/* A turn that the target's threads have not begun yet is not over. */
 	if (tracing_is_possible() && !(control.due & DUE_CHANGE))
 		schedule_advance(&control.schedule, now);
 	publish_wishes();
 
-	uint64_t last_drain = control.last_drain;
 	if (!sampling_is_on())
 		control.last_drain = now;
-	else if (now >= last_drain + SILENCE)
-		drain_on_own_thread();
-	else if (now >= last_drain + DRAIN_INTERVAL)
+	if (now >= control.last_drain + DRAIN_INTERVAL)
 		control.due |= DUE_DRAIN;
+	if (now >= control.last_drain + SILENCE)
+		drain_on_own_thread();
 	if (now >= control.last_flush + FLUSH_INTERVAL) {
 		control.last_flush = now;
 		tracing_flush(false);
@@ -423,20 +428,18 @@ bool control_at_exit(void)
 	if (in_agent || !control_is_active() || !channel_is_open())
 		return false;
 	in_agent = true;
-	uint64_t deadline = clock_now() + LAST_CHANCE_PATIENCE;
-	while (sampling_is_on() && control_is_active() && clock_now() < deadline) {
-		if (seize(MOST_PATIENCE)) {
+	if (control.started_anywhere && permit_insist()) {
+		/* No other thread may start anything again. */
+		permit_reset(UINT64_MAX);
+		if (idle_await(NULL, IDLE_PATIENCE, false))
 			sampling_finish_all();
-			/* No other thread may start it again. */
-			control.next_attempt = UINT64_MAX;
-			gate_open();
-		} else {
-			clock_sleep(MILLISECOND);
-		}
+		else
+			drain(false);
+		gate_open();
 	}
 	if (sampling_is_on())
 		channel_notice(NOTICE_TAIL_LOST, CUPTI_SUCCESS,
-			       "the process exited while other threads were busy");
+			       "the process exited while it was still using the GPU");
 	if (control_lock_cupti()) {
 		if (control_is_active())
 			tracing_flush(true);
@@ -450,8 +453,13 @@ bool control_at_exit(void)
 
 void control_retire(void)
 {
-	bool locked = lock_cupti_within(LAST_CHANCE_PATIENCE);
-	control.phase = RETIRED;
+	if (retired)
+		return;
+	/* A recording may be starting, and loading CUPTI takes time. */
+	bool locked = !in_agent && lock_cupti_within(EXIT_LOCK_PATIENCE);
+	retired = true;
+	permit_reset(UINT64_MAX);
+	change_phase(ACTIVE, SHUT_DOWN);
 	if (locked)
 		control_unlock_cupti();
 }

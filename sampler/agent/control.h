@@ -9,7 +9,7 @@
 /* For the agent's thread. */
 
 /* Subscribes to CUPTI, or sends a notice and publishes AGENT_STOPPED. */
-void control_begin(CUpti_CallbackFunc callback, bool attached_late);
+bool control_begin(CUpti_CallbackFunc callback, bool attached_late);
 /* Call often, until control_is_idle. */
 void control_tick(void);
 void control_request_stop(void);
@@ -24,8 +24,8 @@ void control_unlock_cupti(void);
 bool control_is_active(void);
 /* Before the thread enters the gate. */
 void control_before_launch(struct context *context);
-/* After the thread has left the gate. */
-void control_after_call(const CUpti_CallbackData *call);
+/* After the thread has left the gate. `synchronised` is for a successful cuCtxSynchronize. */
+void control_after_call(const CUpti_CallbackData *call, bool synchronised);
 void control_module_changed(bool loaded);
 void control_context_ending(CUcontext handle);
 /* CUPTI has shut itself down. */

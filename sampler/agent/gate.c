@@ -27,7 +27,7 @@ static struct {
 	_Alignas(64) atomic_int inside;
 } lanes[LANES];
 static atomic_uint position, generation, next_lane, waiting;
-static _Atomic uint64_t closed_at;
+static _Atomic uint64_t closed_at, fails_open_at;
 
 static __thread struct visitor {
 	unsigned generation, lane, depth;
@@ -78,7 +78,7 @@ void gate_enter(bool begins_capture)
 		if (seen == OPEN || (seen == CLOSED_TO_CAPTURES && !begins_capture))
 			return;
 		/* Counted from the closing, so that a stuck holder costs each thread one wait. */
-		uint64_t deadline = closed_at + LONGEST_WAIT, now = clock_now();
+		uint64_t deadline = fails_open_at, now = clock_now();
 		if (now >= deadline)
 			return;
 		(*inside)--;
@@ -105,6 +105,11 @@ static bool others_inside(const struct visitor *self)
 	return false;
 }
 
+void gate_keep_closed(void)
+{
+	fails_open_at = clock_now() + LONGEST_WAIT;
+}
+
 bool gate_close(uint64_t patience_ns)
 {
 	struct visitor *self = this_visitor();
@@ -113,6 +118,7 @@ bool gate_close(uint64_t patience_ns)
 		return false;
 	/* Before the closing, or a thread might see it with an old time and pass. */
 	uint64_t start = closed_at = clock_now();
+	gate_keep_closed();
 	if (!atomic_compare_exchange_strong(&position, &expected, CLOSED))
 		return false;
 	for (unsigned round = 0; others_inside(self); round++) {

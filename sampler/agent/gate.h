@@ -21,6 +21,8 @@ void gate_leave(void);
  * holds the gate closed, so it also guards the state of sampling.
  */
 bool gate_close(uint64_t patience_ns);
+/* For a holder whose own wait is bounded: the others wait that much longer before they pass. */
+void gate_keep_closed(void);
 /* Lets all calls through again but those that begin a capture; the holder stays the holder. */
 void gate_hold_captures_only(void);
 void gate_open(void);

@@ -27,10 +27,18 @@ static __thread struct launcher {
 	uint64_t random_state;
 	uintptr_t stack_top;
 	/* The call under way. */
-	bool entered, captured, loaded_module;
+	unsigned entered_in; /* the recording's number, or 0 */
+	bool captured, loaded_module;
 	union agent_launch launch;
 	uint64_t entered_at, gate_time;
 } launcher;
+
+static atomic_uint recording_number;
+
+void launch_reset(void)
+{
+	recording_number++;
+}
 
 #define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
 
@@ -110,7 +118,7 @@ void launch_entered(CUpti_CallbackId id, const CUpti_CallbackData *call, uint32_
 	CUstream stream = describe(id, call, &shape);
 	bool compound = shape.graph || id == ID(cuLaunchCooperativeKernelMultiDevice);
 
-	self->entered = true;
+	self->entered_in = recording_number;
 	self->loaded_module = false;
 	self->captured = capture_is_open() &&
 			 capture_includes(stream, ends_with(call->functionName, "_ptsz"));
@@ -126,7 +134,7 @@ void launch_entered(CUpti_CallbackId id, const CUpti_CallbackData *call, uint32_
 void launch_saw_graph_node(void)
 {
 	struct launcher *self = &launcher;
-	if (self->entered && !(self->launch.flags & LAUNCH_COMPOUND)) {
+	if (self->entered_in == recording_number && !(self->launch.flags & LAUNCH_COMPOUND)) {
 		self->captured = true;
 		capture_noticed();
 	}
@@ -201,14 +209,18 @@ static void report_if_slow(const struct launcher *self)
 void launch_returned(const CUpti_CallbackData *call)
 {
 	struct launcher *self = &launcher;
-	bool entered = self->entered && self->launch.correlation == call->correlationId;
-	self->entered = false;
+	bool entered = self->entered_in == recording_number &&
+		       self->launch.correlation == call->correlationId;
+	self->entered_in = 0;
 	if (!entered || *(const CUresult *)call->functionReturnValue != CUDA_SUCCESS)
 		return;
 	if (self->captured) {
 		channel_count(COUNTER_CAPTURED_LAUNCHES, 1);
 		return;
 	}
+	capture_ruled_out();
+	if (!channel_is_open())
+		return;
 	report_if_slow(self);
 	self->launch.flags |= tracing_launch_flags() & LAUNCH_TRACED;
 	if (settings.stacks == STACKS_ALL || (settings.stacks == STACKS_SAMPLED && draw(self)))

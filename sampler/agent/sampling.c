@@ -27,17 +27,14 @@ static void refuse(struct context *context)
 	ever_refused = true;
 }
 
-static void inspect(struct context *context)
+static bool has_room(size_t free_bytes)
 {
-	context->inspected = true;
-	size_t free_bytes = context_inspect(context);
-	channel_send(MESSAGE_DEVICE, &context->description, sizeof(context->description), NULL);
-	if (settings.pc_sampling && free_bytes < FREE_MEMORY_NEEDED) {
-		char detail[32];
+	char detail[32] = "the driver did not say how much";
+	if (free_bytes)
 		snprintf(detail, sizeof(detail), "%zu MiB", free_bytes >> 20);
+	if (free_bytes < FREE_MEMORY_NEEDED)
 		channel_notice(NOTICE_GPU_MEMORY_LOW, CUPTI_SUCCESS, detail);
-		refuse(context);
-	}
+	return free_bytes >= FREE_MEMORY_NEEDED;
 }
 
 static bool device_is_sampled(uint32_t device)
@@ -52,13 +49,17 @@ static bool device_is_sampled(uint32_t device)
 void sampling_attend(struct context *context, bool start)
 {
 	context->needs_attention = false;
-	if (!context->inspected)
-		inspect(context);
-	if (!start || context->sampler || context->refused)
+	start = start && !context->sampler && !context->refused;
+	if (context->inspected && !start)
+		return;
+	context->inspected = true;
+	size_t free_bytes = context_inspect(context);
+	channel_send(MESSAGE_DEVICE, &context->description, sizeof(context->description), NULL);
+	if (!start)
 		return;
 	if (device_is_sampled(context->device))
 		channel_notice(NOTICE_SECOND_CONTEXT, CUPTI_SUCCESS, NULL);
-	else
+	else if (has_room(free_bytes))
 		context->sampler = pc_sampler_start(context->handle, context->device,
 						    &context->description.pc_interval_log2);
 	if (!context->sampler) {

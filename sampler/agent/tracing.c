@@ -1,5 +1,7 @@
 #include "sampler/agent/tracing.h"
 
+#include <pthread.h>
+
 #include "base/clock.h"
 #include "base/util.h"
 #include "sampler/agent/channel.h"
@@ -7,41 +9,75 @@
 #include "sampler/agent/shapes.h"
 
 enum {
-	SMALLEST_BUFFER = 16 * 1024,
-	LARGEST_BUFFER = 1024 * 1024,
+	FEWEST_RECORDS = 2,
+	MOST_RECORDS = 4096,
+	RECORD_ROOM = 256,
+	SPARE_ROOM = 16 * 1024,
 	/* Past this, CUPTI is refused buffers, and drops and counts records. */
-	OUTSTANDING_LIMIT = 64 * 1024 * 1024,
+	LENT_LIMIT = 64 * 1024 * 1024,
 	BATCH = 256,
+};
+
+struct lent_buffer {
+	struct lent_buffer *next;
+	size_t size;
+	_Alignas(16) uint8_t bytes[];
 };
 
 static atomic_uchar launch_flags;
 static atomic_bool is_on, is_possible, is_registered;
-static atomic_size_t buffer_size, outstanding;
-static _Atomic uint64_t last_request;
+
+static pthread_mutex_t lending_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lent_buffer *lent;
+static size_t lent_bytes, records_per_buffer;
+static uint64_t last_request;
 
 /*
  * CUPTI keeps a buffer while one of its kernels is unfinished, so on a busy GPU records come out
- * only when it is full. The size follows the launch rate to make that a few times a second.
+ * only when it is full. Its capacity follows the launch rate, to make that many times a second.
  */
-static size_t next_buffer_size(void)
+static void adapt_capacity(void)
 {
-	uint64_t now = clock_coarse();
-	uint64_t lasted = now - atomic_exchange(&last_request, now);
-	size_t size = buffer_size;
+	uint64_t now = clock_coarse(), lasted = now - last_request;
+	last_request = now;
 	if (lasted < 20 * MILLISECOND)
-		size = MIN(size * 2, LARGEST_BUFFER);
+		records_per_buffer = MIN(records_per_buffer * 2, MOST_RECORDS);
 	else if (lasted > 100 * MILLISECOND)
-		size = MAX(size / 2, SMALLEST_BUFFER);
-	return buffer_size = size;
+		records_per_buffer = MAX(records_per_buffer / 2, FEWEST_RECORDS);
 }
 
-static void CUPTIAPI provide_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
+static void CUPTIAPI provide_buffer(uint8_t **bytes, size_t *size, size_t *max_records)
 {
-	size_t wanted = next_buffer_size();
-	*buffer = outstanding + wanted <= OUTSTANDING_LIMIT ? malloc(wanted) : NULL;
-	*size = *buffer ? wanted : 0;
-	*max_records = 0;
-	outstanding += *size;
+	pthread_mutex_lock(&lending_lock);
+	adapt_capacity();
+	size_t wanted = records_per_buffer * RECORD_ROOM + SPARE_ROOM;
+	struct lent_buffer *buffer =
+		lent_bytes + wanted <= LENT_LIMIT ? malloc(sizeof(*buffer) + wanted) : NULL;
+	if (buffer) {
+		*buffer = (struct lent_buffer){ lent, wanted };
+		lent = buffer;
+		lent_bytes += wanted;
+	}
+	*bytes = buffer ? buffer->bytes : NULL;
+	*size = buffer ? wanted : 0;
+	*max_records = records_per_buffer;
+	pthread_mutex_unlock(&lending_lock);
+}
+
+/* NULL for a buffer of the target's own, which can use CUPTI's tracing without subscribing. */
+static struct lent_buffer *reclaim(const uint8_t *bytes)
+{
+	pthread_mutex_lock(&lending_lock);
+	struct lent_buffer **link = &lent;
+	while (*link && (*link)->bytes != bytes)
+		link = &(*link)->next;
+	struct lent_buffer *buffer = *link;
+	if (buffer) {
+		*link = buffer->next;
+		lent_bytes -= buffer->size;
+	}
+	pthread_mutex_unlock(&lending_lock);
+	return buffer;
 }
 
 /* Later versions of the record only add fields at its end. */
@@ -89,10 +125,12 @@ static void send_records(uint8_t *buffer, size_t valid_size)
 static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
 				 size_t valid_size)
 {
-	if (buffer && valid_size && channel_is_open())
+	struct lent_buffer *ours = reclaim(buffer);
+	if (buffer && !ours)
+		channel_notice(NOTICE_FOREIGN_TRACING, CUPTI_SUCCESS, NULL);
+	else if (ours && valid_size && channel_is_open())
 		send_records(buffer, valid_size);
-	free(buffer);
-	outstanding -= MIN(size, outstanding);
+	free(ours);
 }
 
 void tracing_reset(void)
@@ -100,8 +138,7 @@ void tracing_reset(void)
 	launch_flags = 0;
 	is_on = is_registered = false;
 	is_possible = settings.kernel_times != KERNEL_TIMES_OFF;
-	buffer_size = SMALLEST_BUFFER;
-	outstanding = 0;
+	records_per_buffer = FEWEST_RECORDS;
 }
 
 static CUptiResult enable(void)

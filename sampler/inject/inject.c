@@ -22,7 +22,7 @@ struct injection {
 	struct process process;
 	int memory;
 	uint64_t sigreturn, mmap, mprotect, stub;
-	struct launch_entries launch_entries;
+	struct safe_point_search search;
 	struct stub_data data;
 	struct borrowed_thread thread;
 	struct error *error;
@@ -137,7 +137,7 @@ static void find_launch_entries(struct injection *injection)
 	uint64_t addresses[MAX_LAUNCH_ENTRIES] = { 0 };
 	find_exports(&injection->process, DRIVER_LIBRARY, names, addresses, ARRAY_SIZE(names),
 		     NULL);
-	struct launch_entries *entries = &injection->launch_entries;
+	struct launch_entries *entries = &injection->search.entries;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (addresses[i])
 			entries->addresses[entries->count++] = addresses[i];
@@ -195,8 +195,10 @@ static struct error *install_stub(struct injection *injection)
 
 static struct error *start_loader(struct injection *injection)
 {
-	pid_t tid;
-	TRY(safe_point_find(&injection->process, &injection->launch_entries, &tid));
+	TRY(safe_point_attempt(&injection->search));
+	pid_t tid = injection->search.found;
+	if (!tid)
+		return NULL;
 	TRY(borrow_begin(&injection->thread, tid, injection->memory, injection->sigreturn));
 	if (!injection->stub)
 		TRY(install_stub(injection));
@@ -276,12 +278,15 @@ static struct error *inject(struct injection *injection, pid_t pid, const char *
 	    sizeof(data->agent_path))
 		return error_new("the agent's path is too long");
 
-	pthread_t tracer;
-	int failure = pthread_create(&tracer, NULL, trace, injection);
-	if (failure)
-		return error_os(failure, "cannot start a thread");
-	pthread_join(tracer, NULL);
-	TRY(injection->error);
+	injection->search.process = &injection->process;
+	while (!injection->search.found) {
+		pthread_t tracer;
+		int failure = pthread_create(&tracer, NULL, trace, injection);
+		if (failure)
+			return error_os(failure, "cannot start a thread");
+		pthread_join(tracer, NULL);
+		TRY(injection->error);
+	}
 	return await_outcome(injection);
 }
 

@@ -18,6 +18,7 @@
 #define SEARCH_PATIENCE (5 * SECOND)
 /* Waits that would start their timeout afresh are taken only when nothing better has turned up. */
 #define CHOOSY_TIME (300 * MILLISECOND)
+#define RELEASE_PATIENCE (500 * MILLISECOND)
 #define BREAKPOINT_PATIENCE (30 * MILLISECOND)
 
 enum {
@@ -63,14 +64,6 @@ static enum safety judge_syscall(long number, const uint64_t *arguments)
 	}
 }
 
-struct search {
-	struct process *process;
-	const struct launch_entries *entries;
-	enum safety least_safety;
-	unsigned round;
-	pid_t found;
-};
-
 /* Looks without disturbing the thread. A running one gives -1. */
 static long peek_syscall(const struct process *process, pid_t tid, uint64_t *arguments)
 {
@@ -85,9 +78,15 @@ static long peek_syscall(const struct process *process, pid_t tid, uint64_t *arg
 	return number;
 }
 
-static struct error *seize(pid_t tid, bool *seized_ret)
+static struct error *seize(const struct safe_point_search *search, pid_t tid, bool *seized_ret)
 {
-	struct error *error = tracee_seize(tid);
+	struct error *error;
+	/* The thread of our last attempt lets its tracee go a moment after it has been joined. */
+	uint64_t deadline = clock_now() + (search->last_watched ? RELEASE_PATIENCE : 0);
+	while ((error = tracee_seize(tid)) && error->os_code == EPERM && clock_now() < deadline) {
+		error_free(error);
+		clock_sleep(100 * MICROSECOND);
+	}
 	*seized_ret = !error;
 	if (!error || error->os_code != ESRCH)
 		return error;
@@ -95,7 +94,7 @@ static struct error *seize(pid_t tid, bool *seized_ret)
 	return NULL;
 }
 
-static void keep_or_release(struct search *search, pid_t tid, bool at_safe_point)
+static void keep_or_release(struct safe_point_search *search, pid_t tid, bool at_safe_point)
 {
 	if (at_safe_point && thread_has_stack_room(search->process, tid))
 		search->found = tid;
@@ -103,14 +102,11 @@ static void keep_or_release(struct search *search, pid_t tid, bool at_safe_point
 		tracee_detach(tid);
 }
 
-static struct error *try_blocked(struct search *search, pid_t tid)
+static struct error *try_blocked(struct safe_point_search *search, pid_t tid)
 {
 	struct thread_position position;
 	bool seized;
-	if (judge_syscall(peek_syscall(search->process, tid, position.arguments),
-			  position.arguments) < search->least_safety)
-		return NULL;
-	TRY(seize(tid, &seized));
+	TRY(seize(search, tid, &seized));
 	if (!seized)
 		return NULL;
 	if (!tracee_interrupt(tid, false) || !thread_examine(tid, &position))
@@ -165,9 +161,9 @@ static bool is_launch_entry(const struct launch_entries *entries, uint64_t addre
 	return false;
 }
 
-static struct stop run_to_breakpoint(const struct search *search, pid_t tid, int signal)
+static struct stop run_to_breakpoint(const struct safe_point_search *search, pid_t tid, int signal)
 {
-	const struct launch_entries *entries = search->entries;
+	const struct launch_entries *entries = &search->entries;
 	int breakpoints[DEBUG_REGISTERS];
 	/* There are more launch functions than debug registers, so rounds take them in turn. */
 	size_t first = (size_t)search->round * DEBUG_REGISTERS;
@@ -180,33 +176,28 @@ static struct stop run_to_breakpoint(const struct search *search, pid_t tid, int
 				: -1;
 	uint64_t deadline = clock_now() + (breakpoints[0] >= 0 ? BREAKPOINT_PATIENCE : 0);
 	struct stop stop;
-	while ((stop = tracee_wait(tid, deadline)).kind == STOP_SIGNAL && stop.signal != signal)
+	/* Even a signal that it ignores wakes a traced thread, and must not fail its system call.
+	 */
+	struct thread_position position;
+	while ((stop = tracee_wait(tid, deadline)).kind == STOP_SIGNAL && stop.signal != signal &&
+	       thread_examine(tid, &position))
 		tracee_resume(tid, false, stop.signal);
 	for (size_t i = 0; i < DEBUG_REGISTERS; i++)
 		close_descriptor(&breakpoints[i]);
 	return stop;
 }
 
-static struct error *try_running(struct search *search, pid_t tid)
+static struct error *watch_running(struct safe_point_search *search, pid_t tid)
 {
-	struct thread_position position;
-	bool seized;
-	if (!search->entries->count || peek_syscall(search->process, tid, position.arguments) >= 0)
-		return NULL;
 	int signal = harmless_signal(search->process, tid);
-	if (!signal)
-		return NULL;
-	TRY(seize(tid, &seized));
-	if (!seized)
-		return NULL;
-	struct stop stop = run_to_breakpoint(search, tid, signal);
-	if ((stop.kind == STOP_TIMED_OUT ? !tracee_interrupt(tid, false)
-					 : stop.kind == STOP_GONE) ||
-	    !thread_examine(tid, &position))
-		return tracee_lost();
-	keep_or_release(search, tid,
-			is_launch_entry(search->entries, position.ip) ||
-				judge_syscall(position.syscall, position.arguments) != UNSAFE);
+	bool seized = false;
+	if (signal)
+		TRY(seize(search, tid, &seized));
+	search->last_watched = tid;
+	struct thread_position position;
+	if (seized && run_to_breakpoint(search, tid, signal).kind == STOP_SIGNAL &&
+	    thread_examine(tid, &position))
+		keep_or_release(search, tid, is_launch_entry(&search->entries, position.ip));
 	return NULL;
 }
 
@@ -216,8 +207,8 @@ static void close_folder(DIR **folder)
 		closedir(*folder);
 }
 
-static struct error *try_threads(struct search *search,
-				 struct error *(*try)(struct search *, pid_t), uint64_t deadline)
+/* Also gives the running thread whose turn it is to be watched, or 0. */
+static struct error *try_blocked_threads(struct safe_point_search *search, pid_t *running_ret)
 {
 	AUTO_CLOSE int fd =
 		openat(search->process->folder_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -225,31 +216,40 @@ static struct error *try_threads(struct search *search,
 	if (!threads)
 		return tracee_lost();
 	take_descriptor(&fd);
-	for (const struct dirent *entry;
-	     !search->found && clock_now() < deadline && (entry = readdir(threads));) {
+	pid_t lowest = 0, next = 0;
+	for (const struct dirent *entry; !search->found && (entry = readdir(threads));) {
 		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-		if (tid > 0)
-			TRY(try(search, tid));
+		uint64_t arguments[CALL_ARGUMENTS] = { 0 };
+		if (tid <= 0)
+			continue;
+		long number = peek_syscall(search->process, tid, arguments);
+		enum safety needed =
+			clock_now() - search->started_at < CHOOSY_TIME ? SAFE : RESTARTS_TIMEOUT;
+		if (judge_syscall(number, arguments) >= needed)
+			TRY(try_blocked(search, tid));
+		if (number < 0 && (!lowest || tid < lowest))
+			lowest = tid;
+		if (number < 0 && tid > search->last_watched && (!next || tid < next))
+			next = tid;
 	}
+	search->round += lowest && !next;
+	*running_ret = next ? next : lowest;
 	return NULL;
 }
 
-struct error *safe_point_find(struct process *process, const struct launch_entries *entries,
-			      pid_t *tid_ret)
+struct error *safe_point_attempt(struct safe_point_search *search)
 {
-	struct search search = { .process = process, .entries = entries };
-	uint64_t start = clock_now(), deadline = start + SEARCH_PATIENCE;
-	for (; clock_now() < deadline; search.round++) {
-		search.least_safety = clock_now() - start < CHOOSY_TIME ? SAFE : RESTARTS_TIMEOUT;
-		TRY(process_refresh_mappings(process));
-		TRY(try_threads(&search, try_blocked, deadline));
-		TRY(try_threads(&search, try_running, deadline));
-		if ((*tid_ret = search.found))
-			return NULL;
-		clock_sleep(5 * MILLISECOND);
-	}
-	return error_advise(
-		error_new("no thread came to a point where it can safely be borrowed"),
-		"Try again while the program launches kernels, or start it with gpusample "
-		"record -- COMMAND.");
+	if (!search->started_at)
+		search->started_at = clock_now();
+	else if (clock_now() - search->started_at < SEARCH_PATIENCE)
+		clock_sleep(2 * MILLISECOND);
+	else
+		return error_advise(
+			error_new("no thread came to a point where it can safely be borrowed"),
+			"Try again while the program launches kernels, or start it with gpusample record -- COMMAND.");
+	pid_t running = 0;
+	TRY(process_refresh_mappings(search->process));
+	TRY(try_blocked_threads(search, &running));
+	return !search->found && running && search->entries.count ? watch_running(search, running)
+								  : NULL;
 }

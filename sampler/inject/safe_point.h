@@ -15,6 +15,19 @@ struct launch_entries {
 	size_t count;
 };
 
-/* Gives a thread that is attached and stopped, within a few seconds. */
-struct error *safe_point_find(struct process *process, const struct launch_entries *entries,
-			      pid_t *tid_ret);
+/* All zeroes but the first two is ready. */
+struct safe_point_search {
+	struct process *process;
+	struct launch_entries entries;
+	uint64_t started_at;
+	unsigned round;
+	pid_t last_watched;
+	pid_t found; /* attached and stopped */
+};
+
+/*
+ * One attempt; it fails once the search has taken a few seconds. If nothing was found, the calling
+ * thread must end before the next: only that lets a running thread go without interrupting it,
+ * which would cut a write short.
+ */
+struct error *safe_point_attempt(struct safe_point_search *search);
