@@ -14,6 +14,7 @@
 
 enum {
 	CLASS_UNTIMED = -1,
+	CLASS_RUNNING = -2,
 	LEVEL_UNSEEN = -1
 };
 
@@ -50,7 +51,7 @@ struct process_row {
 struct gpu_row {
 	int64_t id, process_id;
 	const char *uuid, *name;
-	int64_t sm_count, architecture, clock_khz, pc_interval;
+	int64_t sm_count, architecture, clock_khz, pc_interval, backlog_ns;
 };
 
 struct module_row {
@@ -136,7 +137,7 @@ struct source_row {
 	T(counter, "tn", 0)                                                                        \
 	T(warning, "#tt", 0)                                                                       \
 	T(process, "#ntnnt", 0)                                                                    \
-	T(gpu, "#nttnnnn", 0)                                                                      \
+	T(gpu, "#nttnnnnn", 0)                                                                     \
 	T(module, "#tt", 0)                                                                        \
 	T(location, "#ni", 0)                                                                      \
 	T(frame, "#nttn", 0)                                                                       \

@@ -7,11 +7,12 @@ CREATE TABLE warning(id INTEGER PRIMARY KEY, message TEXT NOT NULL UNIQUE, remed
 CREATE TABLE process(
 	id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, command TEXT NOT NULL,
 	driver_version INTEGER NOT NULL, cupti_version INTEGER NOT NULL, cupti_path TEXT NOT NULL);
--- One for each GPU in each process. Numbers are 0 where unknown.
+-- One for each GPU in each process. Numbers are 0 where unknown. `backlog_ns` is how long it was
+-- sampled before the first recorded launch began to run.
 CREATE TABLE gpu(
 	id INTEGER PRIMARY KEY, process_id INTEGER NOT NULL, uuid TEXT NOT NULL, name TEXT NOT NULL,
 	sm_count INTEGER NOT NULL, architecture INTEGER NOT NULL, clock_khz INTEGER NOT NULL,
-	pc_interval INTEGER NOT NULL);
+	pc_interval INTEGER NOT NULL, backlog_ns INTEGER NOT NULL);
 
 CREATE TABLE module(id INTEGER PRIMARY KEY, path TEXT NOT NULL, build_id TEXT NOT NULL);
 -- An address within a call instruction, as the module's ELF file counts addresses.
@@ -38,7 +39,8 @@ CREATE TABLE duration(
 
 -- Launches that had the same chance of a stack, 2^-level, and durations within a factor of 4.
 -- `origin_id` is the shape of the launch call: that of the graph, for a graph's kernels.
--- `duration_class` is -1 without a time, and `level` is -1 where the call was not seen.
+-- `duration_class` is -1 without a time, and -2 for the kernel that was running at the end.
+-- `level` is -1 where the call was not seen.
 CREATE TABLE cell(
 	id INTEGER PRIMARY KEY, shape_id INTEGER NOT NULL, origin_id INTEGER NOT NULL,
 	duration_class INTEGER NOT NULL, level INTEGER NOT NULL, windowed INTEGER NOT NULL);

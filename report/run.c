@@ -6,13 +6,36 @@
 
 #include "base/log.h"
 #include "symbolize/join.h"
+#include "symbolize/losses.h"
 
 static struct error *add_file(struct run *run, const char *path)
 {
+	struct stat status;
+	bool is_new = true;
+	if (stat(path, &status) == 0)
+		TRY_ALLOC(table_put(&run->files_read, (uint64_t[]){ status.st_dev, status.st_ino },
+				    2 * sizeof(uint64_t), 0, &is_new));
+	if (!is_new)
+		return NULL;
 	TRY(vec_add(&run->recordings, (struct recording){ 0 }));
 	struct recording *recording = &run->recordings.items[run->recordings.count - 1];
 	TRY(recording_load(recording, path));
 	return join_recording(&run->profile, recording);
+}
+
+static struct error *add_finished_or_partial(struct run *run, const char *path)
+{
+	char partial[PATH_MAX + sizeof(RECORDING_PARTIAL_SUFFIX)],
+		message[2 * sizeof(partial) + 64];
+	snprintf(partial, sizeof(partial), "%s" RECORDING_PARTIAL_SUFFIX, path);
+	if (access(partial, F_OK) != 0)
+		return add_file(run, path);
+	if (access(path, F_OK) != 0)
+		return add_file(run, partial);
+	snprintf(message, sizeof(message), "%s was read, and not the later, unfinished %s.", path,
+		 partial);
+	TRY(profile_warn(&run->profile, message, "Name that file to read it."));
+	return add_file(run, path);
 }
 
 static int is_recording_name(const struct dirent *entry)
@@ -33,13 +56,12 @@ static struct error *add_folder(struct run *run, const char *folder)
 			error_new("there is no recording in %s", folder),
 			"In a folder, recordings are the files whose names end in .data.");
 	for (int i = 0; i < count; i++) {
-		char path[PATH_MAX + NAME_MAX + 2];
+		char path[PATH_MAX];
 		snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
-		/* An unfinished recording beside a finished one of its name is of another run. */
-		bool superseded = ends_with(path, RECORDING_PARTIAL_SUFFIX) && i > 0 &&
-				  starts_with(entries[i]->d_name, entries[i - 1]->d_name);
-		if (!error && !superseded)
-			error = add_file(run, path);
+		if (ends_with(path, RECORDING_PARTIAL_SUFFIX))
+			*strrchr(path, '.') = '\0';
+		if (!error)
+			error = add_finished_or_partial(run, path);
 	}
 	while (count--)
 		free(entries[count]);
@@ -47,22 +69,14 @@ static struct error *add_folder(struct run *run, const char *folder)
 	return error;
 }
 
-struct error *run_add(struct run *run, const char *path)
+struct error *run_load(struct run *run, const char *const *paths)
 {
-	struct stat status;
-	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		return add_folder(run, path);
-	char partial[PATH_MAX + sizeof(RECORDING_PARTIAL_SUFFIX)],
-		message[2 * sizeof(partial) + 64];
-	snprintf(partial, sizeof(partial), "%s" RECORDING_PARTIAL_SUFFIX, path);
-	if (access(partial, F_OK) != 0)
-		return add_file(run, path);
-	if (access(path, F_OK) != 0)
-		return add_file(run, partial);
-	snprintf(message, sizeof(message), "This is %s, and not the unfinished %s beside it.", path,
-		 partial);
-	TRY(profile_warn(&run->profile, message, "Name that file to read it."));
-	return add_file(run, path);
+	for (; *paths; paths++) {
+		struct stat status;
+		bool is_folder = stat(*paths, &status) == 0 && S_ISDIR(status.st_mode);
+		TRY(is_folder ? add_folder(run, *paths) : add_finished_or_partial(run, *paths));
+	}
+	return losses_explain(&run->profile);
 }
 
 void run_deinit(struct run *run)
@@ -71,6 +85,7 @@ void run_deinit(struct run *run)
 		recording_deinit(recording);
 	vec_free(&run->recordings);
 	profile_deinit(&run->profile);
+	table_deinit(&run->files_read);
 }
 
 bool metric_exists(const char *name)

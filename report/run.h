@@ -8,10 +8,11 @@
 struct run {
 	VEC(struct recording) recordings;
 	struct profile profile;
+	struct table files_read; /* by device and inode */
 };
 
-/* Adds a recording, or each one in a folder. Deinit after a failure too. */
-struct error *run_add(struct run *run, const char *path);
+/* `paths` are recordings or folders of them, and end with NULL. Deinit after a failure too. */
+struct error *run_load(struct run *run, const char *const *paths);
 void run_deinit(struct run *run);
 
 /* `name` may be NULL for the first metric that was recorded. One that was not is an error. */

@@ -113,6 +113,8 @@ struct error *stats_print(const struct profile *profile, enum metric metric, siz
 		char share[16];
 		snprintf(share, sizeof(share), "%s%.1f%%", estimated ? "~" : "",
 			 percent(kernel->totals[metric], profile->totals[metric]));
+		if (metric == METRIC_TIME && !kernel->timed_launches)
+			snprintf(share, sizeof(share), "-");
 		fprintf(out, "%8s %10s %8s %8s %4s  ", share,
 			text_count(kernel->totals[METRIC_LAUNCHES]).text,
 			duration_or_dash(kernel->mean_ns).text,
@@ -150,7 +152,10 @@ static json_t *kernel_json(const struct profile *profile, enum metric metric,
 	json_put(&row, "symbol", json_text(kernel->symbol));
 	json_put(&row, "value", json_count(kernel->totals[metric]));
 	json_put(&row, "share",
-		 json_real(percent(kernel->totals[metric], profile->totals[metric]) / 100));
+		 metric == METRIC_TIME && !kernel->timed_launches
+			 ? json_null()
+			 : json_real(percent(kernel->totals[metric], profile->totals[metric]) /
+				     100));
 	json_put(&row, "launches", json_count(kernel->totals[METRIC_LAUNCHES]));
 	json_put(&row, "timed_launches", json_count(kernel->timed_launches));
 	json_put(&row, "mean_ns", json_known(kernel->mean_ns));

@@ -2,16 +2,20 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "sampler/agent/protocol.h"
 
 #define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 
+#define WITNESS_PATIENCE (10 * MILLISECOND)
+
 enum {
-	SIGNALLED = 128
+	WITNESS_ANSWER_MS = 1000
 };
 
 static bool is_ignored(int number)
@@ -52,6 +56,58 @@ static void note_end(struct command *command, int options)
 	command->status = WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
 }
 
+/* In a child that has the recorder's signals blocked: says of each one asked about whether it came.
+ */
+static void bear_witness(int channel)
+{
+	prctl(PR_SET_NAME, "signal-witness");
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	for (int number; read(channel, &number, sizeof(number)) == sizeof(number);) {
+		sigset_t set;
+		sigemptyset(&set);
+		sigaddset(&set, number);
+		struct timespec patience = clock_timespec(WITNESS_PATIENCE);
+		bool came = sigtimedwait(&set, NULL, &patience) == number;
+		(void)send(channel, &came, sizeof(came), MSG_NOSIGNAL);
+	}
+}
+
+struct error *command_watch_group(struct command *command, int unwanted_fd)
+{
+	int channel[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
+		return error_os(errno, "cannot make a socket");
+	pid_t pid = fork();
+	if (pid == 0) {
+		close(channel[0]);
+		close(unwanted_fd);
+		bear_witness(channel[1]);
+		_exit(0);
+	}
+	close(channel[1]);
+	command->witness = channel[0];
+	return pid < 0 ? error_os(errno, "cannot fork") : NULL;
+}
+
+/* Twice is not the same as once: many programs take a second Ctrl-C as "skip the checkpoint". */
+static bool reached_command(const struct command *command, int number)
+{
+	bool came = false;
+	struct pollfd answer = { .fd = command->witness, .events = POLLIN };
+	return send(command->witness, &number, sizeof(number), MSG_NOSIGNAL) == sizeof(number) &&
+	       poll(&answer, 1, WITNESS_ANSWER_MS) == 1 &&
+	       read(command->witness, &came, sizeof(came)) == sizeof(came) && came &&
+	       getpgid(command->pid) == getpgrp();
+}
+
+void command_release_signal(struct command *command)
+{
+	if (command->held_signal && !command->ended)
+		kill(command->pid, command->held_signal);
+	command->held_signal = 0;
+}
+
 bool signals_handle(const struct signals *signals, struct command *command)
 {
 	bool finish = false;
@@ -60,13 +116,16 @@ bool signals_handle(const struct signals *signals, struct command *command)
 		int number = (int)info.ssi_signo;
 		if (number == SIGCHLD)
 			continue;
-		finish |= number != SIGUSR1 && number != SIGUSR2;
-		/* A key at the terminal has reached the command too, and twice is not the same as
-		 * once. */
-		bool from_keyboard = info.ssi_code == SI_KERNEL && number != SIGHUP;
-		if (command->pid && !command->ended && !from_keyboard &&
-		    (pid_t)info.ssi_pid != command->pid)
-			kill(command->pid, number);
+		bool ends = number != SIGUSR1 && number != SIGUSR2;
+		finish |= ends;
+		command->interrupted_by_key |= number == SIGINT && info.ssi_code == SI_KERNEL;
+		if (!command->pid || command->ended || reached_command(command, number) ||
+		    (pid_t)info.ssi_pid == command->pid)
+			continue;
+		command_release_signal(command);
+		command->held_signal = number;
+		if (!ends)
+			command_release_signal(command);
 	}
 	note_end(command, WNOHANG);
 	return finish;
@@ -115,7 +174,8 @@ struct error *command_prepare(struct command *command, char *const *argv,
 		close(channel[0]);
 		return error_os(reason, "cannot start the command");
 	}
-	*command = (struct command){ .pid = pid, .channel = channel[0] };
+	command->pid = pid;
+	command->channel = channel[0];
 	return NULL;
 }
 
@@ -140,6 +200,12 @@ void command_wait(struct command *command, const struct signals *signals)
 	if (!command->pid)
 		return;
 	close_descriptor(&command->channel);
-	for (signals_handle(signals, command); !command->ended; signals_handle(signals, command))
+	for (;;) {
+		signals_handle(signals, command);
+		command_release_signal(command);
+		if (command->ended)
+			break;
 		(void)poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, -1);
+	}
+	close_descriptor(&command->witness);
 }

@@ -8,7 +8,8 @@
 
 enum {
 	EXIT_CANNOT_RUN = 126,
-	EXIT_NOT_FOUND = 127
+	EXIT_NOT_FOUND = 127,
+	SIGNALLED = 128
 };
 
 struct signals {
@@ -21,7 +22,12 @@ struct signals {
 struct command {
 	pid_t pid; /* 0 if there is no command */
 	int channel;
-	bool ended;
+	/* To a child that shows which signals went to our whole process group, and so to the
+	 * command. */
+	int witness;
+	/* A signal that would end the command waits here until its recording has been stopped. */
+	int held_signal;
+	bool ended, interrupted_by_key;
 	int status; /* as a shell would give it */
 };
 
@@ -31,6 +37,11 @@ struct error *signals_take_over(struct signals *signals);
  */
 bool signals_handle(const struct signals *signals, struct command *command);
 
+/* Passes the held signal on, if there is one. */
+void command_release_signal(struct command *command);
+
+/* Call before command_prepare, with the one descriptor that the witness must not keep open. */
+struct error *command_watch_group(struct command *command, int unwanted_fd);
 /* Forks a child that waits, so that its pid is known before anything runs. */
 struct error *command_prepare(struct command *command, char *const *argv,
 			      const struct signals *signals, const char *agent_path,

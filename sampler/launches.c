@@ -169,7 +169,7 @@ static struct error *count_unfinished(struct launch_book *book, uint16_t shape,
 	struct cell_sum_row sum = one_launch_at(book, now);
 	sum.running_ns = (int64_t)time_running(book, entry);
 	book->unfinished++;
-	return add_to_cell(book, shape, entry, CLASS_UNTIMED, sum);
+	return add_to_cell(book, shape, entry, sum.running_ns ? CLASS_RUNNING : CLASS_UNTIMED, sum);
 }
 
 static struct error *count_timed(struct launch_book *book, const struct kernel_record *record,
@@ -189,6 +189,8 @@ static struct error *count_timed(struct launch_book *book, const struct kernel_r
 		launched->row.windowed_timed +=
 			!entry->has_record && (entry->launch.flags & LAUNCH_WINDOWED);
 		launched->changed = true;
+		if (!launched->first_start_ns && !(entry->launch.flags & LAUNCH_WINDOWED))
+			launched->first_start_ns = start + 1;
 	}
 	writer_add(book->ledger->writer, duration, book->shapes[shape].row.id,
 		   duration_bucket(duration), 1, (int64_t)duration);
@@ -294,4 +296,16 @@ struct error *launch_book_settle(struct launch_book *book, const struct agent_sh
 		shape->changed = false;
 	}
 	return NULL;
+}
+
+uint64_t launch_book_first_start(const struct launch_book *book, int64_t gpu_id)
+{
+	uint64_t first = 0;
+	for (const struct known_shape *shape = book->shapes;
+	     shape < book->shapes + book->shape_count; shape++) {
+		if (shape->row.gpu_id == gpu_id && shape->first_start_ns &&
+		    (!first || shape->first_start_ns < first))
+			first = shape->first_start_ns;
+	}
+	return first;
 }

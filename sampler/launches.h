@@ -8,6 +8,8 @@
 struct known_shape {
 	struct shape_row row;
 	bool changed;
+	uint64_t first_start_ns; /* of a kernel traced outside windows, since the recording began;
+				    or 0 */
 	/* Launches that the log had no room for: all so far, and those that no record has claimed.
 	 */
 	uint64_t unlogged, unclaimed;
@@ -48,3 +50,5 @@ struct error *launch_book_match_records(struct launch_book *book, bool last_pass
 /* Before each commit. On the last pass, whatever still waits is counted without a time. */
 struct error *launch_book_settle(struct launch_book *book, const struct agent_shared *shared,
 				 bool last_pass);
+/* When the first recorded launch on a GPU began to run, or 0 if that is not known. */
+uint64_t launch_book_first_start(const struct launch_book *book, int64_t gpu_id);

@@ -195,6 +195,8 @@ static bool is_over(struct recorder *recorder, uint64_t now)
 	if (!recorder->stopped_at && (!any_target(recorder, is_still_recording) ||
 				      now > recorder->stop_requested_at + STOP_PATIENCE))
 		recorder->stopped_at = now;
+	if (recorder->stopped_at)
+		command_release_signal(recorder->command);
 	return recorder->stopped_at && (!any_target(recorder, target_seeks_cubins) ||
 					now > recorder->stopped_at + CUBIN_PATIENCE);
 }

@@ -21,6 +21,7 @@ enum {
 struct known_gpu {
 	struct gpu_row row;
 	char uuid[48], name[128];
+	uint64_t sampled_since;
 };
 
 struct target {
@@ -156,6 +157,8 @@ static void describe_gpu(struct target *target, const struct message_device *dev
 	if (device->pc_interval_log2 && device->pc_interval_log2 < 32) {
 		gpu->row.pc_interval = INT64_C(1) << device->pc_interval_log2;
 		target->was_sampling = true;
+		if (!gpu->sampled_since)
+			gpu->sampled_since = ledger_elapsed(target->ledger);
 	}
 	writer_put(target->ledger->writer, gpu, &gpu->row);
 }
@@ -388,9 +391,22 @@ static struct error *move_count(struct target *target, const char *name, uint64_
 	return ledger_count(target->ledger, name, amount);
 }
 
+/* Kernels that were queued before an attach give samples, and no launch or time. */
+static void measure_backlogs(struct target *target)
+{
+	for (struct known_gpu *gpu = target->gpus; gpu < target->gpus + AGENT_MAX_DEVICES; gpu++) {
+		if (!gpu->sampled_since)
+			continue;
+		uint64_t first_start = launch_book_first_start(&target->launches, gpu->row.id);
+		gpu->row.backlog_ns = (int64_t)(first_start - MIN(first_start, gpu->sampled_since));
+		writer_put(target->ledger->writer, gpu, &gpu->row);
+	}
+}
+
 static struct error *settle(struct target *target, bool last_pass)
 {
 	TRY(launch_book_settle(&target->launches, target->link.shared, last_pass));
+	measure_backlogs(target);
 	for (size_t i = 0; i < AGENT_COUNTERS; i++) {
 		uint64_t value = target->link.shared->counters[i];
 		TRY(ledger_count(target->ledger, counter_names[i], value - target->counters[i]));
@@ -433,16 +449,16 @@ static struct error *describe_ending(const struct target *target)
 	pid_t pid = target->process.pid;
 	if (target->vanished)
 		return error_advise(
-			error_new("Process %d ended abruptly, so its last samples and kernel "
-				  "times are missing.",
-				  pid),
+			error_new(
+				"Process %d ended abruptly, so the samples and kernel times that CUPTI still held are missing.",
+				pid),
 			"To keep them, end the recording before the process, with -d.");
 	if (target->state != AGENT_STOPPED && target->state != AGENT_STARTING)
 		return error_advise(
 			error_new("The stop is pending in process %d, which is idle or waiting "
 				  "for the GPU, and its last samples are missing.",
 				  pid),
-			"Nothing need be done: it switches the profiler off at its next CUDA call.");
+			"Nothing need be done: it switches the profiler off at its next CUDA call, once its running kernels have ended.");
 	return NULL;
 }
 

@@ -1,12 +1,16 @@
+#include <limits.h>
+
+#include "base/text.h"
 #include "symbolize/join_parts.h"
-#include "symbolize/losses.h"
 
 struct sample_pool *join_pool(struct join *join, int64_t gpu_id, struct kernel *kernel)
 {
 	int64_t key[] = { gpu_id, table_index(kernel) };
 	struct sample_pool *pool = table_put(&join->pools, key, sizeof(key), sizeof(*pool), NULL);
-	if (pool)
+	if (pool) {
 		pool->kernel = kernel;
+		pool->gpu = recording_row(join->recording, gpu, gpu_id);
+	}
 	return pool;
 }
 
@@ -90,19 +94,51 @@ static struct error *add_sources(struct profile *profile, const struct recording
 	return NULL;
 }
 
+static struct error *add_circumstances(struct profile *profile, const struct recording *recording)
+{
+	vec_each(gpu, &recording->gpu) {
+		uint64_t interval = (uint64_t)gpu->pc_interval;
+		if (interval && profile->pc_interval && interval != profile->pc_interval)
+			return error_advise(
+				error_new(
+					"samples taken every %s and every %s cycles cannot be summed",
+					text_count(profile->pc_interval).text,
+					text_count(interval).text),
+				"Read the recordings one at a time, or record with one --pc-interval.");
+		profile->pc_interval = MAX(profile->pc_interval, interval);
+	}
+	profile->recordings++;
+	if (!recording->finished) {
+		char message[PATH_MAX + 64];
+		snprintf(message, sizeof(message), "%s was not finished: it holds the first %s.",
+			 recording->path, text_duration((double)recording->duration_ns).text);
+		TRY(profile_warn(profile, message,
+				 "End a recording with Ctrl-C or -d, and let it finish."));
+	}
+	vec_each(warning, &recording->warning)
+		TRY(profile_warn(profile, warning->message, warning->remedy));
+	vec_each(counter, &recording->counter)
+		TRY(profile_count(profile, counter->name, (uint64_t)counter->value));
+	return NULL;
+}
+
 static struct error *run_join(struct join *join)
 {
 	struct profile *profile = join->profile;
-	TRY(losses_explain(profile, join->recording));
+	TRY(add_circumstances(profile, join->recording));
 	TRY(add_sources(profile, join->recording));
 	TRY(add_durations(join));
 	TRY(join_instructions(join));
 	TRY(join_cells(join));
-	memset(profile->totals, 0, sizeof(profile->totals));
+	uint64_t totals[METRIC_COUNT] = { 0 };
 	table_each(struct kernel, kernel, &profile->kernels) {
 		TRY(summarise_durations(kernel));
 		for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-			profile->totals[metric] += kernel->totals[metric];
+			totals[metric] += kernel->totals[metric];
+	}
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		profile->recordings_with[metric] += totals[metric] > profile->totals[metric];
+		profile->totals[metric] = totals[metric];
 	}
 	return NULL;
 }

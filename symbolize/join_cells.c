@@ -7,6 +7,8 @@
 #include "symbolize/apportion.h"
 #include "symbolize/join_parts.h"
 
+#define SAMPLE_RATE_SLACK 1.1
+
 /* The launches of one cell for which one stack, as users see it, was taken. */
 struct witness {
 	const struct path *stack;
@@ -22,6 +24,8 @@ struct cell {
 	/* After scaling. */
 	uint64_t totals[METRIC_COUNT];
 	bool scaled;
+	/* Its part of the samples rests on launch counts alone, so no interval can be given. */
+	bool guessed;
 };
 
 struct shape_total {
@@ -74,7 +78,7 @@ static struct error *gather(struct splitter *splitter)
 		cell->launches += witness.launches;
 		cell->time_ns += witness.time_ns;
 		cell->running_ns += (uint64_t)sum->running_ns;
-		if (cell->row->duration_class != CLASS_UNTIMED)
+		if (cell->row->duration_class >= 0)
 			splitter->shapes[cell->row->origin_id].timed_launches += witness.launches;
 		if (sum->stack_id) {
 			TRY(join_stack(join, sum->stack_id, cell->kernel, &witness.stack));
@@ -113,7 +117,7 @@ static double sms_occupied(const struct splitter *splitter, const struct cell *c
 /* The time that a cell's kernels ran, as well as it is known, for sharing out samples. */
 static double running_time(const struct splitter *splitter, const struct cell *cell, double mean_ns)
 {
-	if (cell->row->duration_class != CLASS_UNTIMED)
+	if (cell->row->duration_class >= 0)
 		return (double)cell->totals[METRIC_TIME];
 	if (cell->running_ns)
 		return (double)cell->running_ns;
@@ -151,6 +155,59 @@ static struct error *charge_nobody(struct join *join, struct kernel *kernel, enu
 	return charge(kernel, unattributed, metric, amount);
 }
 
+/*
+ * After an attach the GPU first works off kernels that we never saw launched. A kernel's samples
+ * beyond what its timed launches can explain are theirs, up to the backlog's part of the SM time.
+ */
+static uint64_t backlog_samples(const struct sample_pool *pool, double sm_time_ns)
+{
+	const struct gpu_row *gpu = pool->gpu;
+	if (!gpu->backlog_ns || !gpu->pc_interval || !gpu->clock_khz)
+		return 0;
+	double samples = (double)pool->samples,
+	       backlog = (double)gpu->backlog_ns * (double)gpu->sm_count;
+	double explained = sm_time_ns * (double)gpu->clock_khz / 1e6 / (double)gpu->pc_interval;
+	return (uint64_t)fmax(fmin(samples - explained * SAMPLE_RATE_SLACK,
+				   samples * backlog / (backlog + sm_time_ns + 1)),
+			      0);
+}
+
+/* Gives the sum of the weights, which is 0 without kernel times. */
+static double weigh_by_sm_time(struct splitter *splitter, const struct sample_pool *pool)
+{
+	double time_ns = 0, timed = 0, whole = 0;
+	vec_each(index, &pool->cells) {
+		const struct cell *cell = &splitter->cells[*index];
+		time_ns += (double)cell->time_ns;
+		timed += cell->row->duration_class < 0 ? 0 : (double)cell->launches;
+	}
+	for (size_t i = 0; i < pool->cells.count; i++) {
+		const struct cell *cell = &splitter->cells[pool->cells.items[i]];
+		splitter->weights.items[i] =
+			running_time(splitter, cell, timed > 0 ? time_ns / timed : 0) *
+			sms_occupied(splitter, cell);
+		whole += splitter->weights.items[i];
+	}
+	return whole;
+}
+
+static struct error *weigh_by_launches(struct splitter *splitter, const struct sample_pool *pool)
+{
+	const struct path *first = NULL;
+	bool several_stacks = false;
+	for (size_t i = 0; i < pool->cells.count; i++) {
+		struct cell *cell = &splitter->cells[pool->cells.items[i]];
+		splitter->weights.items[i] = (double)cell->launches * sms_occupied(splitter, cell);
+		cell->guessed = true;
+		vec_each(witness, &cell->witnesses) {
+			first = first ? first : witness->stack;
+			several_stacks |= witness->stack != first;
+		}
+	}
+	return profile_count(splitter->join->profile, "samples_split_by_count",
+			     several_stacks ? pool->samples : 0);
+}
+
 static struct error *split_pool(struct splitter *splitter, const struct sample_pool *pool)
 {
 	size_t count = pool->cells.count;
@@ -160,25 +217,16 @@ static struct error *split_pool(struct splitter *splitter, const struct sample_p
 		return charge_nobody(splitter->join, pool->kernel, METRIC_SAMPLES,
 				     (struct amount){ .value = pool->samples });
 	TRY(reserve(splitter, count));
-	double time_ns = 0, timed = 0, whole = 0;
-	vec_each(index, &pool->cells) {
-		const struct cell *cell = &splitter->cells[*index];
-		time_ns += (double)cell->time_ns;
-		timed += cell->row->duration_class == CLASS_UNTIMED ? 0 : (double)cell->launches;
+	double sm_time_ns = weigh_by_sm_time(splitter, pool);
+	uint64_t unseen = sm_time_ns > 0 ? backlog_samples(pool, sm_time_ns) : 0;
+	if (sm_time_ns <= 0)
+		TRY(weigh_by_launches(splitter, pool));
+	if (unseen) {
+		TRY(charge_nobody(splitter->join, pool->kernel, METRIC_SAMPLES,
+				  (struct amount){ unseen, 0, true }));
+		TRY(profile_count(splitter->join->profile, "backlog_samples", unseen));
 	}
-	for (size_t i = 0; i < count; i++) {
-		const struct cell *cell = &splitter->cells[pool->cells.items[i]];
-		splitter->weights.items[i] =
-			running_time(splitter, cell, timed > 0 ? time_ns / timed : 0) *
-			sms_occupied(splitter, cell);
-		whole += splitter->weights.items[i];
-	}
-	/* Without kernel times, launch counts are all there is. */
-	for (size_t i = 0; whole <= 0 && i < count; i++) {
-		const struct cell *cell = &splitter->cells[pool->cells.items[i]];
-		splitter->weights.items[i] = (double)cell->launches * sms_occupied(splitter, cell);
-	}
-	apportion(pool->samples, splitter->weights.items, count, splitter->parts.items);
+	apportion(pool->samples - unseen, splitter->weights.items, count, splitter->parts.items);
 	for (size_t i = 0; i < count; i++)
 		splitter->cells[pool->cells.items[i]].totals[METRIC_SAMPLES] =
 			splitter->parts.items[i];
@@ -217,9 +265,11 @@ static struct error *split_cell(struct splitter *splitter, const struct cell *ce
 	apportion(total, splitter->weights.items, count, splitter->parts.items);
 	for (size_t i = 0; i < count; i++) {
 		const struct witness *witness = &cell->witnesses.items[i];
+		double variance = metric == METRIC_SAMPLES && cell->guessed
+					  ? 0
+					  : variance_of_part(cell, total, witness);
 		TRY(charge(cell->kernel, witness->stack, metric,
-			   (struct amount){ splitter->parts.items[i],
-					    variance_of_part(cell, total, witness),
+			   (struct amount){ splitter->parts.items[i], variance,
 					    estimated || cell->witnessed < cell->launches }));
 	}
 	return NULL;

@@ -22,7 +22,7 @@ struct placed_function {
 struct namer {
 	struct join *join;
 	struct open_cubin *cubins;
-	uint64_t samples, without_cubin, without_lines;
+	uint64_t without_cubin, without_lines, outside_kernels;
 };
 
 static struct error *open_cubin(struct namer *namer, int64_t id, const struct open_cubin **ret)
@@ -149,24 +149,13 @@ static struct error *add_sample(struct namer *namer, const struct placed_functio
 	TRY(count_stall(instruction, (struct stall_count){ table_index(stall), samples,
 							   (uint64_t)row->not_issued }));
 	placed->pool->samples += samples;
-	namer->samples += samples;
+	if (placed->owner && !placed->owner->is_kernel)
+		namer->outside_kernels += samples;
 	if (!placed->function)
 		namer->without_cubin += samples;
 	else if (!placed->code->lines.starts.count)
 		namer->without_lines += samples;
 	return NULL;
-}
-
-static struct error *warn_of_share(struct namer *namer, uint64_t samples, const char *where,
-				   const char *remedy)
-{
-	if (!samples)
-		return NULL;
-	char message[160];
-	snprintf(message, sizeof(message),
-		 "%.3g%% of the samples are in kernels %s, and have no source line.",
-		 100.0 * (double)samples / (double)namer->samples, where);
-	return profile_warn(namer->join->profile, message, remedy);
 }
 
 static struct error *add_samples(struct namer *namer)
@@ -190,13 +179,10 @@ static struct error *add_samples(struct namer *namer)
 		if (row->samples)
 			TRY(add_sample(namer, &placed, cubin_hash, row));
 	}
-	TRY(warn_of_share(
-		namer, namer->without_cubin, "whose cubin was not found",
-		"Code compiled at run time before the attach can be out of reach. Start the "
-		"program with gpusample record -- COMMAND."));
-	return warn_of_share(
-		namer, namer->without_lines, "built without line information",
-		"Build your own kernels with nvcc -lineinfo. NVIDIA's libraries have none.");
+	struct profile *profile = namer->join->profile;
+	TRY(profile_count(profile, "samples_without_cubin", namer->without_cubin));
+	TRY(profile_count(profile, "samples_without_lines", namer->without_lines));
+	return profile_count(profile, "samples_outside_kernels", namer->outside_kernels);
 }
 
 struct error *join_instructions(struct join *join)

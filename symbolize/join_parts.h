@@ -6,6 +6,7 @@
 /* The samples of one kernel on one GPU of a recording, until they have been given to stacks. */
 struct sample_pool {
 	struct kernel *kernel;
+	const struct gpu_row *gpu;
 	uint64_t samples;
 	VEC(size_t) cells;
 };

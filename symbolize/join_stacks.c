@@ -63,6 +63,15 @@ static bool enters_cuda(const struct frame *frame)
 	return is_device_stub(frame);
 }
 
+/* Without scope or template arguments. */
+static bool has_bare_name(const struct kernel *kernel, const char *name)
+{
+	const char *scope_end = strrchr(kernel->short_name, ':');
+	const char *bare = scope_end ? scope_end + 1 : kernel->short_name;
+	size_t length = strcspn(name, "<");
+	return strcspn(bare, "<") == length && strncmp(bare, name, length) == 0;
+}
+
 /*
  * Between `kernel<<<...>>>()` and the GPU stand a host function with the kernel's own name, nvcc's
  * stubs, the runtime and the driver. They are the same for every launch, so they are left out.
@@ -76,7 +85,7 @@ static size_t depth_of_call_site(const frame_list *frames, const struct kernel *
 	/* DWARF gives an inlined static function its bare name. */
 	bool is_host_twin = last->name == kernel->name || (last->inlined && depth < frames->count &&
 							   is_device_stub(frames->items[depth]) &&
-							   strstr(kernel->name, last->name));
+							   has_bare_name(kernel, last->name));
 	return depth > 1 && depth < frames->count && is_host_twin ? depth - 1 : depth;
 }
 

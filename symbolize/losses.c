@@ -3,52 +3,96 @@
 #include "base/text.h"
 
 #define KEEP_UP "Give the recorder a free CPU core, and write to a local disk."
+#define NO_METRIC METRIC_COUNT
 
 static const struct {
-	const char *counter, *what, *remedy;
+	const char *counter;
+	/* The total to compare the count with, and whether that holds what was counted. */
+	enum metric metric;
+	bool within_total;
+	const char *what, *remedy;
 } losses[] = {
-	{ "dropped_samples", "PC samples were dropped by the GPU",
+	{ "dropped_samples", METRIC_SAMPLES, false, "Samples dropped by the GPU",
 	  "If that is a large part, record with a longer --pc-interval." },
-	{ "lost_samples", "PC samples were lost because the recorder fell behind", KEEP_UP },
-	{ "lost_kernel_records", "kernel times were lost, so the times shown are too low",
+	{ "lost_samples", METRIC_SAMPLES, false, "Samples lost because the recorder fell behind",
 	  KEEP_UP },
-	{ "unfinished_kernels",
-	  "kernels had not finished when the recording ended, and have no time",
+	{ "samples_without_cubin", METRIC_SAMPLES, true,
+	  "Samples without a source line, because their cubin was not found",
+	  "Code compiled at run time before the attach can be out of reach. Start the program with gpusample record -- COMMAND." },
+	{ "samples_without_lines", METRIC_SAMPLES, true,
+	  "Samples in kernels built without line information",
+	  "Build your own kernels with nvcc -lineinfo. NVIDIA's libraries have none." },
+	{ "samples_outside_kernels", METRIC_SAMPLES, true,
+	  "Samples in separately compiled device functions, listed like kernels and missing from their callers",
+	  "Without -rdc and -G, a kernel holds the functions that it calls." },
+	{ "backlog_samples", METRIC_SAMPLES, true,
+	  "Samples put down to work queued before the attach, which has no stack, launch count or time",
+	  "They stand under [unattributed]. A longer recording makes them matter less." },
+	{ "samples_split_by_count", METRIC_SAMPLES, true,
+	  "Samples shared among call sites by launch count, as if all launches took equally long",
+	  "Record with kernel times, and for longer than the kernels run." },
+	{ "lost_kernel_records", METRIC_LAUNCHES, true,
+	  "Kernel times lost, which makes the total too low", KEEP_UP },
+	{ "unfinished_kernels", METRIC_LAUNCHES, true,
+	  "Launches without a time, because they had not finished",
 	  "If they matter, record for longer." },
-	{ "untimed_launches", "launches got no kernel record from CUPTI, and have no time",
-	  "A few are usual when several threads launch as a recording begins or ends." },
-	{ "lost_stacks", "host stacks were lost; their launches are counted",
-	  "Use a lower --overhead. " KEEP_UP },
-	{ "truncated_stacks",
-	  "host stacks could not be followed to their root, and stand under [truncated]",
+	{ "untimed_launches", METRIC_LAUNCHES, true, "Launches for which CUPTI gave no time",
+	  "A few come from the first and last moments. To keep them all, end the recording before the program." },
+	{ "unlogged_launches", METRIC_LAUNCHES, true,
+	  "Launches without a stack, because the recorder fell behind", KEEP_UP },
+	{ "lost_stacks", NO_METRIC, false, "Host stacks lost", "Use a lower --overhead. " KEEP_UP },
+	{ "truncated_stacks", NO_METRIC, false, "Host stacks that end early, under [truncated]",
 	  "Code without .eh_frame, and stacks of more than 256 KiB, end a stack." },
-	{ "unlogged_launches",
-	  "launches came faster than the recorder read them, and have no stack", KEEP_UP },
-	{ "lost_cubins", "cubins could not be copied out of the target", KEEP_UP },
-	{ "lost_messages", "messages from the target were lost, so some names may be missing",
+	{ "lost_cubins", NO_METRIC, false, "Cubins that could not be copied out of the target",
 	  KEEP_UP },
+	{ "lost_messages", NO_METRIC, false,
+	  "Messages lost from the target, which may leave kernels unnamed", KEEP_UP },
+	{ "untimed_kernels", NO_METRIC, false,
+	  "Kernels that were never timed, and are missing from all shares of time",
+	  "gpusample stats shows them with '-'. Record for longer, with --kernel-times on." },
 };
 
-struct error *losses_explain(struct profile *profile, const struct recording *recording)
+static struct error *count_untimed_kernels(struct profile *profile)
+{
+	table_each(struct kernel, kernel, &profile->kernels) {
+		if (profile->totals[METRIC_TIME] && kernel->totals[METRIC_LAUNCHES] &&
+		    kernel_is_untimed(kernel))
+			TRY(profile_count(profile, "untimed_kernels", 1));
+	}
+	return NULL;
+}
+
+struct error *losses_explain(struct profile *profile)
 {
 	char message[256];
-	if (!recording->finished) {
-		snprintf(message, sizeof(message),
-			 "The recording was not finished: it holds the first %s.",
-			 text_duration((double)recording->duration_ns).text);
-		TRY(profile_warn(profile, message,
-				 "End a recording with Ctrl-C or -d, and let it finish."));
-	}
-	vec_each(warning, &recording->warning)
-		TRY(profile_warn(profile, warning->message, warning->remedy));
-	vec_each(counter, &recording->counter) {
-		for (size_t i = 0; counter->value && i < ARRAY_SIZE(losses); i++) {
-			if (strcmp(counter->name, losses[i].counter) != 0)
-				continue;
-			snprintf(message, sizeof(message), "%s %s.",
-				 text_count((uint64_t)counter->value).text, losses[i].what);
-			TRY(profile_warn(profile, message, losses[i].remedy));
+	TRY(count_untimed_kernels(profile));
+	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
+		const uint64_t *count = table_find(&profile->counters, losses[i].counter,
+						   strlen(losses[i].counter));
+		if (!count || !*count)
+			continue;
+		char share[32] = "";
+		if (losses[i].metric != NO_METRIC) {
+			uint64_t whole = profile->totals[losses[i].metric] +
+					 (losses[i].within_total ? 0 : *count);
+			double percent = 100 * (double)*count / (double)MAX(whole, *count);
+			snprintf(share, sizeof(share),
+				 percent < 0.1 ? " (under 0.1%%)" : " (%.1f%%)", percent);
 		}
+		snprintf(message, sizeof(message), "%s: %s%s.", losses[i].what,
+			 text_count(*count).text, share);
+		TRY(profile_warn(profile, message, losses[i].remedy));
+	}
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		size_t count = profile->recordings_with[metric];
+		if (!count || count == profile->recordings)
+			continue;
+		snprintf(
+			message, sizeof(message),
+			"Only %zu of the %zu recordings hold the metric %s; its shares leave the others out.",
+			count, profile->recordings, metric_names[metric]);
+		TRY(profile_warn(profile, message,
+				 "Sum recordings that were made with the same options."));
 	}
 	return NULL;
 }

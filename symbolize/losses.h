@@ -1,8 +1,7 @@
-/* Puts what a recording lacks into words. */
+/* Puts what a profile lacks into words. */
 #pragma once
 
-#include "profile/reader.h"
 #include "symbolize/profile.h"
 
-/* Adds the recording's own warnings, and one for each kind of loss that it counted. */
-struct error *losses_explain(struct profile *profile, const struct recording *recording);
+/* Once all recordings have been joined: adds a warning for each kind of loss that was counted. */
+struct error *losses_explain(struct profile *profile);

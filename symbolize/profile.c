@@ -1,5 +1,6 @@
 #include "symbolize/profile.h"
 
+#include "profile/rows.h"
 #include "symbolize/demangle.h"
 
 const char *const metric_names[METRIC_COUNT] = { "samples", "time", "launches" };
@@ -13,9 +14,9 @@ void profile_deinit(struct profile *profile)
 		table_deinit(&kernel->shares);
 		table_deinit(&kernel->durations);
 	}
-	struct table *tables[] = { &profile->kernels,  &profile->stalls, &profile->sources,
-				   &profile->warnings, &profile->frames, &profile->paths,
-				   &profile->strings };
+	struct table *tables[] = { &profile->counters, &profile->kernels,  &profile->stalls,
+				   &profile->sources,  &profile->warnings, &profile->frames,
+				   &profile->paths,    &profile->strings };
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		table_deinit(tables[i]);
 }
@@ -79,4 +80,18 @@ struct error *profile_warn(struct profile *profile, const char *message, const c
 					     table_intern(&profile->strings, remedy) };
 	TRY_ALLOC(warning->remedy);
 	return NULL;
+}
+
+struct error *profile_count(struct profile *profile, const char *counter, uint64_t amount)
+{
+	uint64_t *value =
+		table_put(&profile->counters, counter, strlen(counter), sizeof(*value), NULL);
+	TRY_ALLOC(value);
+	*value += amount;
+	return NULL;
+}
+
+bool kernel_is_untimed(const struct kernel *kernel)
+{
+	return !kernel->timed_launches && strcmp(kernel->symbol, KERNEL_UNTRACED_GRAPH) != 0;
 }

@@ -90,6 +90,10 @@ struct profile {
 	uint64_t totals[METRIC_COUNT];
 	/* Kernels were traced in windows, and times were scaled up by launch counts. */
 	bool time_scaled;
+	/* What a sum of recordings must agree on, and how many of them hold each metric. */
+	uint64_t pc_interval;
+	size_t recordings, recordings_with[METRIC_COUNT];
+	struct table counters; /* from name to uint64_t */
 	struct table kernels;  /* from symbol to struct kernel */
 	struct table stalls;   /* the keys are the short names */
 	struct table sources;  /* from path to struct source_file */
@@ -109,3 +113,6 @@ struct kernel *profile_kernel(struct profile *profile, const char *symbol);
 
 /* Each message is kept once. */
 struct error *profile_warn(struct profile *profile, const char *message, const char *remedy);
+struct error *profile_count(struct profile *profile, const char *counter, uint64_t amount);
+/* Whether the kernel was never timed, so that its time of 0 means nothing. */
+bool kernel_is_untimed(const struct kernel *kernel);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 
 #include "tools/tools.h"
 
@@ -46,6 +47,14 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
 	int status = dispatch(argc, argv);
+	if (status == EXIT_BY_INTERRUPT) {
+		sigset_t interrupt;
+		sigemptyset(&interrupt);
+		sigaddset(&interrupt, SIGINT);
+		sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+		(void)raise(SIGINT);
+		return 128 + SIGINT;
+	}
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS)
 		return status_of(error_os(errno, "cannot write to standard output"));
 	return status;

@@ -1,5 +1,6 @@
 /* The common course of the commands that read recordings. */
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -81,10 +82,8 @@ static int parse(const struct reading_command *command, int argc, char **argv,
 static struct error *load_and_run(const struct reading_command *command, struct reading *reading,
 				  char **paths)
 {
-	if (!*paths)
-		TRY(run_add(&reading->run, RECORDING_DEFAULT_PATH));
-	for (; *paths; paths++)
-		TRY(run_add(&reading->run, *paths));
+	static const char *const default_paths[] = { RECORDING_DEFAULT_PATH, NULL };
+	TRY(run_load(&reading->run, *paths ? (const char *const *)paths : default_paths));
 	if (!reading->json)
 		run_print_warnings(&reading->run);
 	if (command->needs_data)
@@ -102,17 +101,16 @@ int reading_main(const struct reading_command *command, int argc, char **argv)
 	return status;
 }
 
-static bool is_an_input(const struct run *run, const char *path)
+static bool is_a_database(const char *path)
 {
-	struct stat output, input;
-	if (stat(path, &output) < 0)
-		return false;
-	vec_each(recording, &run->recordings) {
-		if (stat(recording->path, &input) == 0 && input.st_dev == output.st_dev &&
-		    input.st_ino == output.st_ino)
-			return true;
-	}
-	return false;
+	static const char magic[] = "SQLite format 3";
+	char start[sizeof(magic)];
+	struct stat status;
+	AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+				    ? open(path, O_RDONLY | O_CLOEXEC)
+				    : -1;
+	return fd >= 0 && read(fd, start, sizeof(start)) == sizeof(start) &&
+	       memcmp(start, magic, sizeof(magic)) == 0;
 }
 
 struct error *write_output(const struct reading *reading, const char *path,
@@ -121,8 +119,9 @@ struct error *write_output(const struct reading *reading, const char *path,
 	static const char remedy[] = "Choose another place with -o FILE.";
 	if (!path || strcmp(path, "-") == 0)
 		return write(reading, stdout);
-	if (is_an_input(&reading->run, path))
-		return error_advise(error_new("%s is the recording itself", path), remedy);
+	if (is_a_database(path))
+		return error_advise(error_new("%s is a recording, which -o would overwrite", path),
+				    "To read it, name it without -o.");
 	struct error *error = file_make_parents(path, NULL);
 	FILE *out = error ? NULL : fopen(path, "we");
 	if (!out)

@@ -64,7 +64,7 @@ static struct error *print_summary(const char *path)
 {
 	CLEANUP(run_deinit) struct run run = { 0 };
 	enum metric metric;
-	TRY(run_add(&run, path));
+	TRY(run_load(&run, (const char *[]){ path, NULL }));
 	TRY(run_choose_metric(&run, NULL, &metric));
 	const struct profile *profile = &run.profile;
 	const struct recording *recording = &run.recordings.items[0];
@@ -106,9 +106,11 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 	struct listener listener;
 	TRY(listener_open(&listener));
 	TRY(signals_take_over(signals));
-	if (arguments->command)
+	if (arguments->command) {
+		TRY(command_watch_group(command, listener.fd));
 		TRY(command_prepare(command, arguments->command, signals, agent_path,
 				    listener.name));
+	}
 	allow_many_files();
 
 	AUTO_FREE char *path = NULL, *invocation = describe_invocation(argv);
@@ -136,11 +138,15 @@ int record_main(int argc, char **argv)
 	int status = record_arguments_parse(&arguments, argc, argv);
 	if (status == RECORD_GO_ON) {
 		struct signals signals = { .fd = -1 };
-		struct command command = { .channel = -1 };
+		struct command command = { .channel = -1, .witness = -1 };
 		status = status_of(run(&arguments, argv, &signals, &command));
 		bool started = command.pid && command.channel < 0;
+		if (started && !command.ended && !arguments.options.kill_signal)
+			fprintf(stderr, "Waiting for %s to end.\n", arguments.command[0]);
 		command_wait(&command, &signals);
-		if (started && command.status)
+		if (command.interrupted_by_key && command.status == SIGNALLED + SIGINT)
+			status = EXIT_BY_INTERRUPT;
+		else if (started && command.status)
 			status = command.status;
 		else if (arguments.command && status)
 			status = EXIT_RECORDING_FAILED;

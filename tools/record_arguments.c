@@ -156,7 +156,8 @@ static int take_option(struct record_arguments *arguments, char **argv, int opti
 		return expect(parse_pids(arguments, optarg), "-p takes process ids");
 	case 'o':
 		arguments->output_pattern = optarg;
-		return expect(*optarg && strcmp(optarg, "-") != 0, "-o takes the name of a file");
+		return expect(*path_base(optarg) && strcmp(optarg, "-") != 0,
+			      "-o takes the name of a file");
 	case 'd':
 		return expect(text_parse_duration(optarg, &options->duration_ns),
 			      "-d takes a time such as 5s");

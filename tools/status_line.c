@@ -9,6 +9,18 @@
 #define RESTORE_CURSOR "\0338"
 #define ERASE_REST "\033[K"
 
+#define RELEASE_BOTTOM_ROW SAVE_CURSOR "\033[r\033[999;1H" ERASE_REST RESTORE_CURSOR
+
+static volatile sig_atomic_t was_suspended;
+
+/* On Ctrl-Z the shell gets the terminal, and must get it whole. */
+static void suspend(int number)
+{
+	(void)!write(STDERR_FILENO, RELEASE_BOTTOM_ROW, sizeof(RELEASE_BOTTOM_ROW) - 1);
+	was_suspended = true;
+	(void)raise(SIGSTOP);
+}
+
 static bool find_terminal(struct winsize *size_ret)
 {
 	const char *kind = getenv("TERM");
@@ -45,9 +57,12 @@ void status_line_show(void *status_line, const struct record_progress *progress)
 		line->shown = true;
 	} else if (size.ws_row > 2) {
 		/* Scroll once to free the bottom row, and let only the rows above it scroll. */
-		if (line->reserved_row != size.ws_row)
+		if (!line->reserved_row)
+			(void)signal(SIGTSTP, suspend);
+		if (line->reserved_row != size.ws_row || was_suspended)
 			fprintf(stderr, "\033D\033[A" SAVE_CURSOR "\033[1;%ur" RESTORE_CURSOR,
 				size.ws_row - 1U);
+		was_suspended = false;
 		line->reserved_row = size.ws_row;
 		fprintf(stderr, SAVE_CURSOR "\033[%u;1H\033[7m%.*s\033[m" ERASE_REST RESTORE_CURSOR,
 			line->reserved_row, width, text);
@@ -58,9 +73,10 @@ void status_line_clear(struct status_line *line)
 {
 	if (line->shown)
 		fputs("\r" ERASE_REST, stderr);
-	if (line->reserved_row)
-		fprintf(stderr, SAVE_CURSOR "\033[r\033[%u;1H" ERASE_REST RESTORE_CURSOR,
-			line->reserved_row);
+	if (line->reserved_row) {
+		fputs(RELEASE_BOTTOM_ROW, stderr);
+		(void)signal(SIGTSTP, SIG_DFL);
+	}
 	line->shown = false;
 	line->reserved_row = 0;
 }

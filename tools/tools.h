@@ -9,7 +9,9 @@
 
 enum {
 	EXIT_USAGE = 2,
-	EXIT_RECORDING_FAILED = 125
+	EXIT_RECORDING_FAILED = 125,
+	/* Die of SIGINT, as the command did: only that makes a shell leave its loop. */
+	EXIT_BY_INTERRUPT = -2,
 };
 
 /* argv[0] is the subcommand's name. */

@@ -210,3 +210,47 @@ Test(attach, the_recording_ends_with_its_target)
 	expect_status(finish(&recorder), 0);
 	assert_samples_match(read_truth());
 }
+
+Test(attach, a_stop_does_not_hold_the_target_for_a_long_kernel)
+{
+	struct child workload =
+		start_workload("ready wait ten-seconds trickle:250 truth sync truth");
+	struct child recorder = start_recorder(&workload, "-d 2s");
+	send_line(&workload);
+	expect_status(finish(&recorder), 0);
+	/* It got through all its launches with the long kernel running, and so the stop still
+	 * pending. */
+	cr_assert_str_eq(read_line(&workload), "truth");
+	assert_equal(number_at(read_truth(), "finalizations"), 0);
+	assert_nothing_enabled(&workload, 1);
+	stop_workload(&workload);
+}
+
+Test(attach, a_stop_does_not_spoil_a_capture_that_was_never_seen)
+{
+	struct child workload = start_workload(
+		"begin-capture ready wait allocate captured end-capture graph:1 truth");
+	expect_status(record_for(&workload, "200ms"), 1);
+	send_line(&workload);
+	assert_nothing_enabled(&workload, 1);
+	stop_workload(&workload);
+}
+
+Test(attach, work_queued_before_it_is_not_charged_to_later_launches)
+{
+	struct child workload = start_workload("queue-seconds:3 ready trickle");
+	assert_contains(expect_status(record_for(&workload, "4s"), 0).errors,
+			"queued before the attach");
+	stop_workload(&workload);
+	const char *samples = folded("--depth kernel");
+	cr_assert(folded_total(samples, "[unattributed]") > folded_total(samples, "") / 100 * 98,
+		  "%s", samples);
+}
+
+Test(attach, without_a_safe_point_it_gives_up_and_cuts_no_write_short)
+{
+	simulate("no_helper_thread");
+	struct child workload = start_workload("write");
+	assert_contains(expect_status(record_for(&workload, "1s"), 1).errors, "safely be borrowed");
+	stop_workload(&workload);
+}

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "tests/system/harness.h"
 
 SYSTEM_SUITE(commands);
@@ -38,6 +39,7 @@ Test(commands, signals_pass_through_and_the_file_is_finished)
 	assert_equal(read(fileno(child.output), &end, 1), 0);
 	expect_status(finish(&child), 128 + SIGTERM);
 	assert_equal(query("SELECT value FROM meta WHERE key = 'finished'"), 1);
+	assert_equal(query("SELECT launches - timed_launches FROM kernel_launches"), 0);
 }
 
 Test(commands, the_command_inherits_no_blocked_signal_or_descriptor)
@@ -175,4 +177,27 @@ Test(commands, a_terminal_gets_a_status_line_and_a_pipe_does_not)
 	expect_status(finish(&terminal), 0);
 	assert_lacks(expect_status(run("%s", record), 0).errors, "\r");
 	stop_workload(&workload);
+}
+
+Test(commands, a_signal_to_the_whole_group_reaches_the_command_once)
+{
+	struct child child =
+		start("setsid \"$GPUSAMPLE\" record -- \"$WORKLOAD\" alternate:1 count-interrupts");
+	read_line(&child);
+	kill(-child.pid, SIGINT);
+	while (!strstr(read_text(child.error_path), "Waiting for"))
+		clock_sleep(10 * MILLISECOND);
+	kill(child.pid, SIGUSR1);
+	cr_assert_str_eq(expect_status(finish(&child), 0).output, "1\n");
+}
+
+Test(commands, recordings_are_not_overwritten_counted_twice_or_mixed)
+{
+	record_workload("-o a.data", "alternate:10 sync");
+	record_workload("-o b.data --pc-interval 2048", "alternate:10 sync");
+	assert_refused(run("\"$GPUSAMPLE\" report a.data -o b.data"), 1, "b.data is a recording",
+		       "without -o");
+	assert_refused(run("\"$GPUSAMPLE\" stats a.data b.data"), 1, "cannot be summed",
+		       "one at a time");
+	assert_equal(folded_total(folded("--metric launches a.data ./a.data"), ""), 20);
 }

@@ -134,3 +134,18 @@ Test(counting, after_thirty_seconds_kernels_are_timed_in_windows)
 	cr_assert_float_eq((double)folded_total(times, ";site_long;") / 40e9, 0.9, 0.02);
 	cr_assert(query("SELECT max(slice) FROM cell_sum") < 64);
 }
+
+Test(counting, a_thread_that_is_always_in_a_blocking_copy_is_sampled)
+{
+	record_workload("", "copy-back:3");
+	cr_assert(query("SELECT count(*) FROM function_sum WHERE samples") >= 3);
+	assert_all_match();
+}
+
+Test(counting, an_exit_does_not_wait_for_a_long_kernel)
+{
+	assert_contains(record_workload("", "alternate:10 ten-seconds").errors,
+			"last PC samples are missing");
+	assert_equal(query("SELECT value FROM counter WHERE name = 'unfinished_kernels'"), 1);
+	assert_samples_match(read_truth());
+}

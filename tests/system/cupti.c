@@ -145,3 +145,15 @@ Test(cupti, a_fatal_error_ends_the_recording_and_not_the_target)
 	assert_contains(record_workload("", "alternate:12000 sync").errors, "fatal error");
 	assert_equal(true_total(read_truth(), NULL, "launches"), 24000);
 }
+
+Test(cupti, sampling_gives_way_when_gpu_memory_runs_short)
+{
+	assert_contains(
+		record_workload("", "alternate:10 allocate-too-much alternate:10 sync").errors,
+		"ran out of GPU memory");
+	assert_equal(true_total(read_truth(), NULL, "sm_time_ns"), 10 * 100000 * 16);
+	simulate("cupti_version=26,free_memory_mb=2000");
+	assert_contains(
+		record_workload("", "alternate:10 fill-memory:1200 alternate:35000 sync").errors,
+		"too little GPU memory");
+}

@@ -63,7 +63,7 @@ static const struct kernel *join_with_samples(int64_t samples)
 {
 	writer_add(writer, sample, 1, 0, 1, samples);
 	assert_ok(writer_finish(writer, SECOND));
-	assert_ok(run_add(&run, "test.data"));
+	assert_ok(run_load(&run, (const char *[]){ "test.data", NULL }));
 	return table_at(&run.profile.kernels, 0);
 }
 
@@ -167,7 +167,7 @@ Test(join, an_unfinished_file_holds_what_was_committed)
 	AUTO_FREE char *large = calloc(1, 16 << 20);
 	(void)writer_insert(writer, source, .path = "x", .text = { large, 16 << 20 });
 	cr_assert(access("test.data.partial-journal", F_OK) == 0);
-	assert_ok(run_add(&run, "test.data"));
+	assert_ok(run_load(&run, (const char *[]){ "test.data", NULL }));
 	assert_equal(run.profile.totals[METRIC_TIME], 1000);
 	cr_assert(!run.recordings.items[0].finished && !run.recordings.items[0].source.count);
 	cr_assert(access("test.data.partial-journal", F_OK) == 0);
@@ -180,7 +180,8 @@ static void assert_refused_after(const char *sql, const char *message)
 	cr_assert(sqlite3_open("changed.data", &db) == SQLITE_OK &&
 		  sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK);
 	sqlite3_close(db);
-	struct error *error = run_add(&run, "changed.data");
+	CLEANUP(run_deinit) struct run other = { 0 };
+	struct error *error = run_load(&other, (const char *[]){ "changed.data", NULL });
 	cr_assert(error && error->remedy, "%s", sql);
 	assert_contains(error->message, message);
 	error_free(error);

@@ -87,6 +87,7 @@ SITE(site_heavy_a, heavy<<<WAVE, THREADS>>>(6 * MILLISECOND, data))
 SITE(site_heavy_b, heavy<<<WAVE, THREADS>>>(6 * MILLISECOND, data))
 SITE(site_tiny, tiny<<<WAVE, THREADS>>>(4 * MICROSECOND, data))
 SITE(site_ten_seconds, common<<<WAVE, THREADS>>>(10000 * MILLISECOND, data))
+SITE(site_one_second, common<<<WAVE, THREADS>>>(1000 * MILLISECOND, data))
 SITE(site_long_name,
      long_name<std::make_integer_sequence<int, 300>><<<WAVE, THREADS>>>(MILLISECOND, data))
 
@@ -317,6 +318,46 @@ static void allocate(long)
 	CHECK(cudaMalloc(&data, 1 << 20));
 }
 
+// The thread is inside a gated call nearly all the time.
+static void copy_back(long rounds)
+{
+	repeat(rounds, [](long) {
+		float value;
+		site_one_second();
+		CHECK(cudaMemcpy(&value, data, sizeof(value), cudaMemcpyDeviceToHost));
+	});
+}
+
+// Never at a safe point, and mostly in a write that an interruption would cut short.
+static void write_whole(long)
+{
+	static char block[1 << 20];
+	FILE *sink = popen("while [ $(head -c 65536 | wc -c) != 0 ]; do :; done", "w");
+	say("ready");
+	repeat(0, [&](long) {
+		for (Clock::time_point end = Clock::now() + std::chrono::milliseconds(10);
+		     Clock::now() < end;)
+			continue;
+		check(write(fileno(sink), block, sizeof(block)) == sizeof(block) || told_to_stop,
+		      "the write was whole");
+	});
+}
+
+static void fill_memory(long megabytes)
+{
+	void *block;
+	CHECK(cudaMalloc(&block, megabytes << 20));
+}
+
+static void count_interrupts(long)
+{
+	static std::atomic<int> count;
+	signal(SIGINT, [](int) { count++; });
+	say("ready");
+	repeat(0, [](long) { usleep(1000); });
+	printf("%d\n", count.load());
+}
+
 static void fork_and_exit(long)
 {
 	pid_t child = fork();
@@ -336,6 +377,16 @@ static const struct {
 	{ "heavy-among-tiny", heavy_among_tiny },
 	{ "trickle", trickle },
 	{ "backlog", backlog },
+	{ "queue-seconds", [](long rounds) { repeat(rounds, [](long) { site_one_second(); }); } },
+	{ "copy-back", copy_back },
+	{ "write", write_whole },
+	{ "fill-memory", fill_memory },
+	{ "allocate-too-much",
+	  [](long) {
+		  void *all;
+		  CHECK(!cudaMalloc(&all, size_t{ 1 } << 50));
+	  } },
+	{ "count-interrupts", count_interrupts },
 	{ "threads", busy_threads },
 	{ "stacks", awkward_stacks },
 	{ "ten-seconds", [](long) { site_ten_seconds(); } },
