@@ -19,15 +19,15 @@ else
 	libraries=$build/sim
 fi
 
-exec {output}< <(LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$build/demo-$kind" 60)
+exec 3< <(LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$build/demo-$kind" 60)
 workload=$!
 trap 'kill "$workload" 2>/dev/null || true' EXIT
-read -r -u "$output" greeting
+read -r -u 3 greeting
 echo "The workload, process $workload, is $greeting."
 
 echo "\$ gpusample record -p $workload -d 5s && gpusample report"
 "$build/gpusample" record -p "$workload" -d 5s
 "$build/gpusample" report
 if [ -n "${SUDO_UID:-}" ]; then
-	chown "$SUDO_UID:$SUDO_GID" gpusample.html
+	chown "$SUDO_UID:${SUDO_GID:-}" gpusample.html
 fi

@@ -37,6 +37,7 @@ install_packages() {
 	fi
 	if wants test; then
 		packages+=(fonts-dejavu-core)
+		programs+=(strace:strace script:bsdutils)
 		[ -n "${CHROMIUM:-}" ] || programs+=("chromium:$($ubuntu && echo chromium-browser || echo chromium)")
 	fi
 	if wants lint; then

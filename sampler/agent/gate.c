@@ -117,7 +117,8 @@ bool gate_close(uint64_t patience_ns)
 	if (position != OPEN)
 		return false;
 	/* Before the closing, or a thread might see it with an old time and pass. */
-	uint64_t start = closed_at = clock_now();
+	uint64_t start = clock_now();
+	closed_at = start;
 	gate_keep_closed();
 	if (!atomic_compare_exchange_strong(&position, &expected, CLOSED))
 		return false;

@@ -254,3 +254,34 @@ Test(attach, without_a_safe_point_it_gives_up_and_cuts_no_write_short)
 	assert_contains(expect_status(record_for(&workload, "1s"), 1).errors, "safely be borrowed");
 	stop_workload(&workload);
 }
+
+/* strace kills the recorder at its n-th ptrace call, for each n until the attach has fewer. */
+static void assert_survives_every_death(const char *steps, bool waits_for_input)
+{
+	simulate("no_helper_thread");
+	int deaths = 0;
+	for (bool died = true; died; deaths += died) {
+		struct child workload = start_workload(format("ready %s alternate:1 sync", steps));
+		died = run("strace -f -o /dev/null -e trace=ptrace -e inject=ptrace:signal=KILL:when=%d "
+			   "\"$GPUSAMPLE\" record -p %d -d 1ms --stacks off -o %d",
+			   deaths + 1, workload.pid, deaths)
+			       .status == 128 + SIGKILL;
+		while (!strstr(read_text(format("/proc/%d/status", workload.pid)),
+			       "SigBlk:\t0000000000000000"))
+			clock_sleep(MILLISECOND);
+		if (waits_for_input)
+			send_line(&workload);
+		stop_workload(&workload);
+	}
+	cr_assert(deaths > 20);
+}
+
+Test(attach, a_busy_target_survives_the_recorders_death_at_every_step)
+{
+	assert_survives_every_death("threads", false);
+}
+
+Test(attach, a_blocked_target_survives_the_recorders_death_at_every_step)
+{
+	assert_survives_every_death("wait", true);
+}

@@ -149,3 +149,20 @@ Test(counting, an_exit_does_not_wait_for_a_long_kernel)
 	assert_equal(query("SELECT value FROM counter WHERE name = 'unfinished_kernels'"), 1);
 	assert_samples_match(read_truth());
 }
+
+Test(counting, past_the_bound_on_shapes_a_kernels_launches_share_one)
+{
+	record_workload("", "shapes:10000 sync");
+	assert_launches_match(read_truth());
+	assert_equal(query("SELECT launches FROM kernel_launches WHERE kernel = 'tiny'"), 10000);
+	cr_assert(query("SELECT count(*) FROM shape") < 7000);
+}
+
+Test(counting, the_processes_of_a_command_are_summed)
+{
+	expect_status(
+		run("\"$GPUSAMPLE\" record -- sh -c '\"$0\" alternate:300 & \"$0\" waves:20; wait' \"$WORKLOAD\""),
+		0);
+	assert_equal(query("SELECT count(*) FROM process"), 2);
+	assert_equal(query("SELECT time_ns FROM kernel_launches"), 300 * 100000 + 20 * 800000);
+}

@@ -387,6 +387,11 @@ static const struct {
 		  CHECK(!cudaMalloc(&all, size_t{ 1 } << 50));
 	  } },
 	{ "count-interrupts", count_interrupts },
+	{ "shapes",
+	  [](long rounds) {
+		  repeat(rounds,
+			 [](long round) { tiny<<<1 + round % 100, 1 + round / 100>>>(1, data); });
+	  } },
 	{ "threads", busy_threads },
 	{ "stacks", awkward_stacks },
 	{ "ten-seconds", [](long) { site_ten_seconds(); } },

@@ -54,7 +54,8 @@ static uint64_t try_submit(struct sim_run *run, const char *label)
 	if (submitted - retired == SIM_QUEUE_DEPTH)
 		return queue[retired % SIM_QUEUE_DEPTH].end;
 	run->start = MAX(now, last_end);
-	run->end = last_end = run->start + run_duration(run);
+	run->end = run->start + run_duration(run);
+	last_end = run->end;
 	run->site = truth_site(label, run->kernel);
 	run->site->launches++;
 	queue[submitted++ % SIM_QUEUE_DEPTH] = *run;
