@@ -12,7 +12,7 @@ roots+=(/usr/local/cuda "$(realpath -m "$1")/cuda")
 first_of() {
 	for root in "${roots[@]}"; do
 		for path in "$@"; do
-			if [ -n "$root" ] && [ -e "$root/$path" ]; then
+			if [ -n "$root" ] && [ -f "$root/$path" ]; then
 				echo "$root/$path"
 				return
 			fi
