@@ -65,7 +65,8 @@ has_cuda() {
 }
 
 install_cuda() {
-	local missing=() version=13.0 action=create client
+	# Without a toolkit, take the last CUDA 12: it runs on the drivers of both 12 and 13.
+	local missing=() version=12.9 action=create client
 	if has_cuda nvcc; then
 		version=$("$("$scripts/find-cuda.sh" "$build" nvcc)" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
 		printf '12.4\n%s\n' "$version" | sort -CV ||
@@ -88,7 +89,7 @@ install_cuda() {
 	[ ! -d "$build/cuda/conda-meta" ] || action=install
 	echo "Installing ${missing[*]} from conda-forge into $build/cuda"
 	mkdir -p "$build"
-	"$client" "$action" --yes --quiet --prefix "$(realpath "$build")/cuda" --override-channels \
+	"$client" "$action" --yes --prefix "$(realpath "$build")/cuda" --override-channels \
 		--channel conda-forge "cuda-version=$version" "${missing[@]}"
 }
 
