@@ -57,7 +57,7 @@ static const struct {
 	[NOTICE_TAKING_TURNS] = { "This CUPTI cannot sample and time kernels at once, so the two took turns",
 				  "Use CUPTI 12.9 or later, or record for many seconds.", false },
 	[NOTICE_NOT_FINALIZED] = { "CUPTI is switched off but stays loaded in the target, which may run slower for it",
-				   "CUPTI 12.6 and later can leave completely. Restart the target if its speed matters.",
+				   "It can leave completely only from CUPTI 12.6, and while no other thread is making CUDA calls. Restart the target if its speed matters.",
 				   false },
 	[NOTICE_CUPTI_FATAL] = { "CUPTI met a fatal error and ended the recording",
 				 "Try --kernel-times off, or a newer CUPTI.", true },

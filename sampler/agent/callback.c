@@ -82,13 +82,19 @@ static void call_entered(CUpti_CallbackId id, const CUpti_CallbackData *call)
 	if (kind < CALL_WORK)
 		return;
 	if (kind != CALL_LAUNCH) {
-		gate_enter(kind == CALL_BEGIN_CAPTURE);
+		gate_enter();
 		return;
 	}
 	struct context *context = context_track(call);
+	if (context && !context->has_launched) {
+		context->has_launched = true;
+		context->needs_attention = true;
+	}
 	control_before_launch(context);
-	gate_enter(false);
-	launch_entered(id, call, context ? context->device : 0);
+	gate_enter();
+	/* The recording may have ended, and CUPTI with it, while this thread waited. */
+	if (control_is_active())
+		launch_entered(id, call, context ? context->device : 0);
 }
 
 /* All of these calls have the stream as their first parameter. */
@@ -117,8 +123,10 @@ static void call_returned(CUpti_CallbackId id, const CUpti_CallbackData *call)
 		track_capture(kind, call);
 	if (kind >= CALL_WORK)
 		gate_leave();
-	bool synchronised = kind == CALL_SYNCHRONISE &&
-			    *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+	bool succeeded = *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+	bool synchronised = succeeded && kind == CALL_SYNCHRONISE;
+	if (synchronised || (succeeded && kind == CALL_STREAM_WORK))
+		(void)context_track(call);
 	if (synchronised)
 		capture_ruled_out();
 	control_after_call(call, synchronised);

@@ -48,7 +48,7 @@ struct context *context_track(const CUpti_CallbackData *call)
 	if (!context && (context = with_key(0))) {
 		context->handle = call->context;
 		context->device = device;
-		context->needs_attention = true;
+		context->needs_attention = context->has_launched = false;
 		context->inspected = context->refused = false;
 		context->overflows = 0;
 		context->key = key_of(call);

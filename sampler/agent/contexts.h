@@ -1,4 +1,4 @@
-/* The target's CUDA contexts, as launches reveal them. */
+/* The target's CUDA contexts, as its calls reveal them. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,6 +13,9 @@ struct context {
 	uint32_t device;
 	/* Whether control has yet to act on this context. */
 	atomic_bool needs_attention;
+	/* One that has only copied or waited is not sampled, but may still be running older work.
+	 */
+	atomic_bool has_launched;
 	/* The rest belongs to the holder of the gate. */
 	bool inspected, refused;
 	unsigned overflows;

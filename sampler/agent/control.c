@@ -107,6 +107,12 @@ static void drain(bool on_own_thread)
 		control.due |= DUE_CHANGE;
 }
 
+/* The process may begin to exit, or CUPTI may fail, during the wait. */
+static bool await_idle_gpu(bool may_wait_longer)
+{
+	return idle_await(IDLE_PATIENCE, may_wait_longer) && control_is_active();
+}
+
 /* Off before on, because an older CUPTI cannot do both at once. */
 static void follow_wishes(struct context *context)
 {
@@ -114,7 +120,7 @@ static void follow_wishes(struct context *context)
 	bool sample = control.want_sampling && !control.memory_is_short,
 	     trace = control.want_tracing;
 	bool must_stop = sampling_is_on() && (!sample || sampling_needs_repair());
-	if (must_stop && !idle_await(NULL, IDLE_PATIENCE, true)) {
+	if (must_stop && !(idle_is_worth_awaiting(NULL) && await_idle_gpu(false))) {
 		control.due |= DUE_CHANGE;
 		return;
 	}
@@ -126,7 +132,7 @@ static void follow_wishes(struct context *context)
 		sampling_finish_all();
 	bool exclusive = nvidia.cupti_version < CUPTI_12_9;
 	tracing_set(trace && !(exclusive && sampling_is_on()));
-	if (context) {
+	if (context && context->has_launched) {
 		sampling_attend(context, sample && !(exclusive && tracing_is_on()));
 		control.started_anywhere = true;
 	}
@@ -156,23 +162,25 @@ static CUptiResult set_callbacks(bool on)
 }
 
 /* From the exit of a driver call. Where it gives up, a later call tries again. */
-static void shut_down(const CUpti_CallbackData *call)
+static void shut_down(void)
 {
-	bool finalize = nvidia.cupti_version >= CUPTI_12_6;
 	control.shutting_down = true;
 	/* The wait may outlast the recorder. */
 	drain(false);
-	if (!idle_await(call->context, IDLE_PATIENCE, true) && (finalize || sampling_is_on()))
+	if (!await_idle_gpu(true))
 		return;
 	sampling_finish_all();
 	if (!control_lock_cupti())
 		return;
 	tracing_set(false);
 	tracing_flush(true);
-	if (finalize) {
-		gate_hold_captures_only();
+	/*
+	 * A thread at the gate is inside a CUPTI callback, which Finalize may pull from under it.
+	 * Let through, it could launch a kernel that Finalize waits for and that waits for this
+	 * thread.
+	 */
+	if (nvidia.cupti_version >= CUPTI_12_6 && !gate_has_waiters())
 		control.subscribed = nvidia.cuptiFinalize() != CUPTI_SUCCESS;
-	}
 	if (control.subscribed) {
 		channel_notice(NOTICE_NOT_FINALIZED, CUPTI_SUCCESS, NULL);
 		(void)set_callbacks(false);
@@ -181,13 +189,13 @@ static void shut_down(const CUpti_CallbackData *call)
 	control_unlock_cupti();
 }
 
-static void serve(struct context *context, const CUpti_CallbackData *exiting_call)
+static void serve(struct context *context, bool at_exit_of_call)
 {
 	int cancellation;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
 	if (control.due & DUE_STOP) {
-		if (exiting_call)
-			shut_down(exiting_call);
+		if (at_exit_of_call)
+			shut_down();
 	} else {
 		if (control.due & DUE_DRAIN)
 			drain(false);
@@ -201,9 +209,9 @@ static void serve(struct context *context, const CUpti_CallbackData *exiting_cal
 void control_before_launch(struct context *context)
 {
 	/* After a late attach, only the end of a launch shows that it was not part of a capture. */
-	if (context && context->needs_attention && !control.attached_late && !idle_is_far_off(0) &&
-	    permit_try())
-		serve(context, NULL);
+	if (context && context->needs_attention && !control.attached_late &&
+	    idle_is_worth_awaiting(NULL) && permit_try())
+		serve(context, false);
 }
 
 void control_after_call(const CUpti_CallbackData *call, bool synchronised)
@@ -221,10 +229,10 @@ void control_after_call(const CUpti_CallbackData *call, bool synchronised)
 	unsigned due = control.due;
 	if (!due && !(context && context->needs_attention))
 		return;
-	/* When a synchronise of the target's ends, one of ours is about to. */
-	bool must_wait = idle_is_far_off(synchronised ? LOCK_PATIENCE : 0);
-	if ((!must_wait || (due & (DUE_DRAIN | DUE_STOP)) == DUE_DRAIN) && permit_try())
-		serve(context, call);
+	if ((idle_is_worth_awaiting(synchronised ? call->context : NULL) ||
+	     (due & (DUE_DRAIN | DUE_STOP)) == DUE_DRAIN) &&
+	    permit_try())
+		serve(context, true);
 }
 
 /* Samples are matched to code by address, and a new module may take an old one's. */
@@ -245,8 +253,7 @@ void control_module_changed(bool loaded)
 /* The driver is about to wait for this context's work, so a stop adds no wait of its own. */
 void control_context_ending(CUcontext handle)
 {
-	/* Our waiting thread must not be left with a dead context. */
-	(void)idle_is_far_off(EXIT_LOCK_PATIENCE);
+	idle_release_context(handle);
 	struct context *context = context_by_handle(handle);
 	if (!context)
 		return;
@@ -279,7 +286,7 @@ static void publish_wishes(void)
 	control.want_tracing = schedule->trace;
 	control.want_sampling = sample;
 	for (size_t i = 0; i < MAX_CONTEXTS; i++)
-		contexts[i].needs_attention = true;
+		contexts[i].needs_attention = contexts[i].has_launched;
 	control.due |= DUE_CHANGE;
 }
 
@@ -353,7 +360,7 @@ void control_request_stop(void)
 {
 	if (!control_is_active() || (control.due & DUE_STOP))
 		return;
-	if (!control.started_anywhere && contexts[0].key && settings.pc_sampling)
+	if (!control.started_anywhere && shared->launches_written && settings.pc_sampling)
 		channel_notice(NOTICE_NO_SAFE_MOMENT, CUPTI_SUCCESS, NULL);
 	control.stop_requested_at = clock_coarse();
 	permit_hurry();
@@ -373,6 +380,8 @@ static void declare_stop_pending(void)
 {
 	drain_on_own_thread();
 	control.final_flush_done = true;
+	/* The stop may stay pending for long, and tracing is the largest cost. */
+	tracing_set(false);
 	tracing_flush(true);
 	shared->state = AGENT_STOP_PENDING;
 }
@@ -431,9 +440,9 @@ bool control_at_exit(void)
 	if (control.started_anywhere && permit_insist()) {
 		/* No other thread may start anything again. */
 		permit_reset(UINT64_MAX);
-		if (idle_await(NULL, IDLE_PATIENCE, false))
+		if (await_idle_gpu(false))
 			sampling_finish_all();
-		else
+		else if (control_is_active())
 			drain(false);
 		gate_open();
 	}

@@ -18,8 +18,7 @@ enum {
 };
 enum position {
 	OPEN,
-	CLOSED,
-	CLOSED_TO_CAPTURES
+	CLOSED
 };
 
 /* Threads count themselves in separate cache lines, so that launching in parallel costs no more. */
@@ -53,20 +52,13 @@ void gate_reset(void)
 }
 
 /* Raw system calls, because libc's are points at which a thread can be cancelled. */
-static void sleep_while_at(unsigned seen, uint64_t ns)
+static void sleep_while_closed(uint64_t ns)
 {
 	struct timespec timeout = clock_timespec(ns);
-	syscall(SYS_futex, &position, FUTEX_WAIT_PRIVATE, seen, &timeout, NULL, 0);
+	syscall(SYS_futex, &position, FUTEX_WAIT_PRIVATE, CLOSED, &timeout, NULL, 0);
 }
 
-static void move_to(enum position next)
-{
-	position = next;
-	if (waiting)
-		syscall(SYS_futex, &position, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-void gate_enter(bool begins_capture)
+void gate_enter(void)
 {
 	struct visitor *self = this_visitor();
 	if (self->depth++)
@@ -74,16 +66,15 @@ void gate_enter(bool begins_capture)
 	atomic_int *inside = &lanes[self->lane].inside;
 	for (;;) {
 		(*inside)++;
-		unsigned seen = position;
-		if (seen == OPEN || (seen == CLOSED_TO_CAPTURES && !begins_capture))
+		if (position == OPEN)
 			return;
-		/* Counted from the closing, so that a stuck holder costs each thread one wait. */
+		/* One deadline for all, so that a stuck holder costs each thread one wait. */
 		uint64_t deadline = fails_open_at, now = clock_now();
 		if (now >= deadline)
 			return;
 		(*inside)--;
 		waiting++;
-		sleep_while_at(seen, deadline - now);
+		sleep_while_closed(deadline - now);
 		waiting--;
 		self->time_spent += clock_now() - now;
 	}
@@ -128,23 +119,22 @@ bool gate_close(uint64_t patience_ns)
 			return false;
 		}
 		if (round >= SPINS)
-			sleep_while_at(CLOSED, POLL_INTERVAL);
+			sleep_while_closed(POLL_INTERVAL);
 	}
 	return true;
 }
 
-void gate_hold_captures_only(void)
+bool gate_has_waiters(void)
 {
-	move_to(CLOSED_TO_CAPTURES);
-	/* The threads that waited are inside a CUPTI callback: let them get out of it. */
-	for (uint64_t end = clock_now() + 20 * MILLISECOND; waiting && clock_now() < end;)
-		sleep_while_at(CLOSED_TO_CAPTURES, POLL_INTERVAL);
+	return waiting;
 }
 
 void gate_open(void)
 {
 	this_visitor()->time_spent += clock_now() - closed_at;
-	move_to(OPEN);
+	position = OPEN;
+	if (waiting)
+		syscall(SYS_futex, &position, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 uint64_t gate_time_spent(void)

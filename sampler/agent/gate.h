@@ -13,7 +13,7 @@ void gate_reset(void);
 
 /* Around each driver call that does more than wait or query. An exit without an entry is ignored.
  */
-void gate_enter(bool begins_capture);
+void gate_enter(void);
 void gate_leave(void);
 
 /*
@@ -23,8 +23,7 @@ void gate_leave(void);
 bool gate_close(uint64_t patience_ns);
 /* For a holder whose own wait is bounded: the others wait that much longer before they pass. */
 void gate_keep_closed(void);
-/* Lets all calls through again but those that begin a capture; the holder stays the holder. */
-void gate_hold_captures_only(void);
+bool gate_has_waiters(void);
 void gate_open(void);
 
 /* How long this thread has waited at the gate, or held it, in all. */

@@ -8,16 +8,24 @@
 
 #define LONGEST_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MICROSECOND)
+#define FOLLOWING_PATIENCE (200 * MILLISECOND)
+#define RELEASE_PATIENCE (3 * SECOND)
 
-static atomic_bool under_way;
-static _Atomic uint64_t last_wait_ns;
+enum {
+	PAUSE_FACTOR = 10
+};
+
+static atomic_bool under_way, abandoned;
+static _Atomic uint64_t last_wait_ns, next_wait_at;
+/* The context that our thread waits for, or last waited for. */
+static _Atomic CUcontext awaited_now;
 /* The waiting thread's, while `under_way` is set. */
-static CUcontext awaited[MAX_CONTEXTS + 1];
+static CUcontext awaited[MAX_CONTEXTS];
 static size_t awaited_count;
 
 void idle_reset(void)
 {
-	last_wait_ns = 0;
+	last_wait_ns = next_wait_at = 0;
 }
 
 /* A context that fails to synchronise is dead, and runs nothing either. */
@@ -25,7 +33,9 @@ static void *synchronise(void *unused)
 {
 	in_agent = true;
 	uint64_t start = clock_now();
-	for (size_t i = 0; i < awaited_count; i++) {
+	/* Once the gate is open again, the next context may be capturing, or gone. */
+	for (size_t i = 0; i < awaited_count && !abandoned; i++) {
+		awaited_now = awaited[i];
 		if (nvidia.cuCtxSetCurrent(awaited[i]) == CUDA_SUCCESS)
 			(void)nvidia.cuCtxSynchronize();
 	}
@@ -35,28 +45,35 @@ static void *synchronise(void *unused)
 	return NULL;
 }
 
-static bool outlasts(uint64_t patience_ns, bool holding_gate)
+static bool ends_within(uint64_t patience_ns, bool holding_gate)
 {
 	for (uint64_t end = clock_now() + patience_ns; under_way && clock_now() < end;) {
 		if (holding_gate)
 			gate_keep_closed();
 		thread_pause(POLL_INTERVAL);
 	}
-	return under_way;
+	return !under_way;
 }
 
-bool idle_is_far_off(uint64_t patience_ns)
+bool idle_is_worth_awaiting(CUcontext synchronised)
 {
-	return under_way && outlasts(patience_ns, false);
+	if (synchronised && synchronised == awaited_now && ends_within(FOLLOWING_PATIENCE, false))
+		next_wait_at = 0;
+	return !under_way && clock_coarse() >= next_wait_at;
 }
 
-bool idle_await(CUcontext current, uint64_t patience_ns, bool may_wait_longer)
+void idle_release_context(CUcontext context)
+{
+	if (context == awaited_now)
+		(void)ends_within(RELEASE_PATIENCE, false);
+}
+
+bool idle_await(uint64_t patience_ns, bool may_wait_longer)
 {
 	if (atomic_exchange(&under_way, true))
 		return false;
+	abandoned = false;
 	awaited_count = 0;
-	if (current && !context_by_handle(current))
-		awaited[awaited_count++] = current;
 	for (size_t i = 0; i < MAX_CONTEXTS; i++) {
 		if (contexts[i].key)
 			awaited[awaited_count++] = contexts[i].handle;
@@ -67,8 +84,12 @@ bool idle_await(CUcontext current, uint64_t patience_ns, bool may_wait_longer)
 	pthread_t thread;
 	if (!thread_start(synchronise, NULL, &thread)) {
 		under_way = false;
-		return false;
+	} else {
+		pthread_detach(thread);
+		if (ends_within(patience_ns, true))
+			return true;
 	}
-	pthread_detach(thread);
-	return !outlasts(patience_ns, true);
+	abandoned = true;
+	next_wait_at = clock_coarse() + patience_ns * PAUSE_FACTOR;
+	return false;
 }

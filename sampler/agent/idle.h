@@ -9,9 +9,14 @@
 
 void idle_reset(void);
 /*
- * With the gate closed: whether every known context, and `current` unless it is NULL, ran out of
- * work in time. The bound is `patience_ns`, or more if the last wait showed that the queue is long.
+ * With the gate closed: whether every known context ran out of work in time. With `may_wait_longer`
+ * the bound grows past `patience_ns` if the last wait showed that the queue is long.
  */
-bool idle_await(CUcontext current, uint64_t patience_ns, bool may_wait_longer);
-/* Whether an earlier wait is still under way after `patience_ns`; another is then pointless. */
-bool idle_is_far_off(uint64_t patience_ns);
+bool idle_await(uint64_t patience_ns, bool may_wait_longer);
+/*
+ * After a wait that failed, the next is put off, so that the target is held a tenth of the time at
+ * most. It comes sooner if the target has just `synchronised` the context that was busy.
+ */
+bool idle_is_worth_awaiting(CUcontext synchronised);
+/* Waits a while for our thread to leave a context that is about to be destroyed. */
+void idle_release_context(CUcontext context);

@@ -13,7 +13,7 @@ static atomic_bool done;
 static void *visit_until_done(void *unused)
 {
 	while (!done) {
-		gate_enter(false);
+		gate_enter();
 		inside++;
 		visits++;
 		inside--;
@@ -24,7 +24,7 @@ static void *visit_until_done(void *unused)
 
 static void *enter_and_stay(void *unused)
 {
-	gate_enter(false);
+	gate_enter();
 	return NULL;
 }
 
@@ -56,7 +56,7 @@ Test(gate, nobody_is_inside_while_it_is_closed)
 
 Test(gate, closing_gives_up_on_another_thread_but_not_on_its_own)
 {
-	gate_enter(false);
+	gate_enter();
 	cr_assert(gate_close(MILLISECOND));
 	cr_assert(!gate_close(MILLISECOND));
 	gate_open();
