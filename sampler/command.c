@@ -1,22 +1,20 @@
 #include "sampler/command.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
+#include <spawn.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "sampler/agent/protocol.h"
+#include "sampler/process.h"
 
 #define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 
 #define WITNESS_PATIENCE (10 * MILLISECOND)
-
-enum {
-	WITNESS_ANSWER_MS = 1000
-};
 
 static bool is_ignored(int number)
 {
@@ -56,49 +54,59 @@ static void note_end(struct command *command, int options)
 	command->status = WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
 }
 
-/* In a child that has the recorder's signals blocked: says of each one asked about whether it came.
- */
-static void bear_witness(int channel)
+static void dismiss_witness(struct command *command)
 {
-	prctl(PR_SET_NAME, "signal-witness");
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		close(fd);
-	for (int number; read(channel, &number, sizeof(number)) == sizeof(number);) {
-		sigset_t set;
-		sigemptyset(&set);
-		sigaddset(&set, number);
-		struct timespec patience = clock_timespec(WITNESS_PATIENCE);
-		bool came = sigtimedwait(&set, NULL, &patience) == number;
-		(void)send(channel, &came, sizeof(came), MSG_NOSIGNAL);
-	}
+	if (!command->witness)
+		return;
+	close_descriptor(&command->witness_input);
+	kill(command->witness, SIGKILL);
+	waitpid(command->witness, NULL, 0);
+	command->witness = 0;
 }
 
-struct error *command_watch_group(struct command *command, int unwanted_fd)
+/*
+ * siginfo does not say whether a signal went to our whole process group. So an idle cat, which
+ * inherits our blocked signals, stands in the group and collects those that did. It is not a fork
+ * of ours, since killing gpusample by name would hit that too. Without it every signal is passed
+ * on.
+ */
+static void summon_witness(struct command *command)
 {
-	int channel[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
-		return error_os(errno, "cannot make a socket");
-	pid_t pid = fork();
-	if (pid == 0) {
-		close(channel[0]);
-		close(unwanted_fd);
-		bear_witness(channel[1]);
-		_exit(0);
+	int input[2];
+	posix_spawn_file_actions_t actions;
+	if (pipe2(input, O_CLOEXEC) < 0)
+		return;
+	if (posix_spawn_file_actions_init(&actions) == 0) {
+		if (posix_spawn_file_actions_adddup2(&actions, input[0], STDIN_FILENO) == 0 &&
+		    posix_spawnp(&command->witness, "cat", &actions, NULL,
+				 (char *[]){ "cat", NULL }, environ) == 0)
+			command->witness_input = take_descriptor(&input[1]);
+		posix_spawn_file_actions_destroy(&actions);
 	}
-	close(channel[1]);
-	command->witness = channel[0];
-	return pid < 0 ? error_os(errno, "cannot fork") : NULL;
+	close(input[0]);
+	close_descriptor(&input[1]);
 }
 
 /* Twice is not the same as once: many programs take a second Ctrl-C as "skip the checkpoint". */
-static bool reached_command(const struct command *command, int number)
+static bool reached_command(struct command *command, int number)
 {
-	bool came = false;
-	struct pollfd answer = { .fd = command->witness, .events = POLLIN };
-	return send(command->witness, &number, sizeof(number), MSG_NOSIGNAL) == sizeof(number) &&
-	       poll(&answer, 1, WITNESS_ANSWER_MS) == 1 &&
-	       read(command->witness, &came, sizeof(came)) == sizeof(came) && came &&
-	       getpgid(command->pid) == getpgrp();
+	uint64_t bit = UINT64_C(1) << (number - 1);
+	if (command->witness && !(command->group_signals & bit)) {
+		/* Batch systems signal each process of a job in turn. */
+		clock_sleep(WITNESS_PATIENCE);
+		AUTO_BYTES struct bytes status = { 0 };
+		read_process_status(command->witness, &status);
+		uint64_t pending = strtoull(status_field(&status, "ShdPnd"), NULL, 16);
+		command->group_signals |= pending;
+		/* Only a new one can show the same signal again. */
+		if (pending) {
+			dismiss_witness(command);
+			summon_witness(command);
+		}
+	}
+	bool to_group = command->group_signals & bit;
+	command->group_signals &= ~bit;
+	return to_group && getpgid(command->pid) == getpgrp();
 }
 
 void command_release_signal(struct command *command)
@@ -176,6 +184,7 @@ struct error *command_prepare(struct command *command, char *const *argv,
 	}
 	command->pid = pid;
 	command->channel = channel[0];
+	summon_witness(command);
 	return NULL;
 }
 
@@ -207,5 +216,5 @@ void command_wait(struct command *command, const struct signals *signals)
 			break;
 		(void)poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, -1);
 	}
-	close_descriptor(&command->witness);
+	dismiss_witness(command);
 }

@@ -22,9 +22,11 @@ struct signals {
 struct command {
 	pid_t pid; /* 0 if there is no command */
 	int channel;
-	/* To a child that shows which signals went to our whole process group, and so to the
-	 * command. */
-	int witness;
+	/* A child that shows which signals went to our whole process group, and so to the command.
+	 */
+	pid_t witness;
+	int witness_input;
+	uint64_t group_signals;
 	/* A signal that would end the command waits here until its recording has been stopped. */
 	int held_signal;
 	bool ended, interrupted_by_key;
@@ -40,8 +42,6 @@ bool signals_handle(const struct signals *signals, struct command *command);
 /* Passes the held signal on, if there is one. */
 void command_release_signal(struct command *command);
 
-/* Call before command_prepare, with the one descriptor that the witness must not keep open. */
-struct error *command_watch_group(struct command *command, int unwanted_fd);
 /* Forks a child that waits, so that its pid is known before anything runs. */
 struct error *command_prepare(struct command *command, char *const *argv,
 			      const struct signals *signals, const char *agent_path,

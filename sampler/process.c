@@ -210,13 +210,18 @@ int process_open_mapping(const struct process *process, const struct mapping *ma
 		       : -1;
 }
 
+void read_process_status(pid_t pid, struct bytes *ret)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	error_free(file_read(path, LARGEST_PROC_FILE, ret));
+}
+
 bool process_descends_from(pid_t pid, pid_t ancestor)
 {
 	while (pid > 1 && pid != ancestor) {
-		char path[32];
-		snprintf(path, sizeof(path), "/proc/%d/status", pid);
 		AUTO_BYTES struct bytes status = { 0 };
-		error_free(file_read(path, LARGEST_PROC_FILE, &status));
+		read_process_status(pid, &status);
 		pid = (pid_t)strtol(status_field(&status, "PPid"), NULL, 10);
 	}
 	return pid == ancestor;

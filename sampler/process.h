@@ -46,4 +46,6 @@ struct error *process_read(const struct process *process, struct bytes *ret, con
 			   ...);
 /* The text after "name:" in a status file, or "". It runs on to the end of the file. */
 const char *status_field(const struct bytes *status, const char *name);
+/* Gives no bytes for a process that has gone. */
+void read_process_status(pid_t pid, struct bytes *ret);
 bool process_descends_from(pid_t pid, pid_t ancestor);

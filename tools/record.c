@@ -106,11 +106,9 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 	struct listener listener;
 	TRY(listener_open(&listener));
 	TRY(signals_take_over(signals));
-	if (arguments->command) {
-		TRY(command_watch_group(command, listener.fd));
+	if (arguments->command)
 		TRY(command_prepare(command, arguments->command, signals, agent_path,
 				    listener.name));
-	}
 	allow_many_files();
 
 	AUTO_FREE char *path = NULL, *invocation = describe_invocation(argv);
@@ -138,7 +136,7 @@ int record_main(int argc, char **argv)
 	int status = record_arguments_parse(&arguments, argc, argv);
 	if (status == RECORD_GO_ON) {
 		struct signals signals = { .fd = -1 };
-		struct command command = { .channel = -1, .witness = -1 };
+		struct command command = { .channel = -1 };
 		status = status_of(run(&arguments, argv, &signals, &command));
 		bool started = command.pid && command.channel < 0;
 		if (started && !command.ended && !arguments.options.kill_signal)

@@ -69,8 +69,13 @@ Test(attach, busy_threads_that_never_block_are_caught_at_a_launch)
 	for (int i = 0; i < 5; i++) {
 		struct child workload = start_workload("ready threads");
 		expect_status(record_for(&workload, "700ms"), 0);
+		expect_status(record_for(&workload, "500ms"), 0);
 		stop_workload(&workload);
-		assert_samples_match(read_truth());
+		assert_equal(json_array_size(json_object_get(read_truth(), "enabled")), 0);
+		/* The truth covers both recordings. */
+		output_of("cp gpusample.data.old first.data");
+		assert_equal(folded_total(folded("first.data gpusample.data"), ""),
+			     delivered_samples(read_truth()));
 	}
 }
 

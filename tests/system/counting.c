@@ -166,3 +166,12 @@ Test(counting, the_processes_of_a_command_are_summed)
 	assert_equal(query("SELECT count(*) FROM process"), 2);
 	assert_equal(query("SELECT time_ns FROM kernel_launches"), 300 * 100000 + 20 * 800000);
 }
+
+Test(counting, a_module_that_is_loaded_again_and_again_is_stored_once)
+{
+	setenv("MODULE", built("tests/corpus-sm_90.cubin"), true);
+	record_workload("", "reload:20");
+	assert_all_match();
+	assert_equal(query("SELECT count(*) FROM cubin"), 1);
+	cr_assert(folded_total(folded(""), ";scaled(float);größe.cuh:4;") > 0);
+}

@@ -150,9 +150,19 @@ int64_t folded_total(const char *lines, const char *part)
 	return total;
 }
 
-void assert_samples_match(const json_t *truth)
+int64_t delivered_samples(const json_t *truth)
 {
 	int64_t total = 0;
+	size_t index;
+	const json_t *row;
+	json_array_foreach(json_object_get(truth, "delivered"), index, row)
+		total += number_at(row, "samples");
+	return total;
+}
+
+void assert_samples_match(const json_t *truth)
+{
+	int64_t total = delivered_samples(truth);
 	size_t index;
 	const json_t *row;
 	json_array_foreach(json_object_get(truth, "delivered"), index, row) {
@@ -162,7 +172,6 @@ void assert_samples_match(const json_t *truth)
 			text_at(row, "stall"));
 		assert_equal(query("SELECT samples %s", where), number_at(row, "samples"));
 		assert_equal(query("SELECT not_issued %s", where), number_at(row, "not_issued"));
-		total += number_at(row, "samples");
 	}
 	cr_assert(total > 0);
 	assert_equal(query("SELECT sum(samples) FROM instruction_samples"), total);

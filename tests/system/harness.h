@@ -39,5 +39,6 @@ const char *folded(const char *options);
 /* Summed over the lines that contain `part`. */
 int64_t folded_total(const char *lines, const char *part);
 
+int64_t delivered_samples(const json_t *truth);
 /* The recording holds each sample that CUPTI delivered, once. */
 void assert_samples_match(const json_t *truth);

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <string>
 #include <sys/epoll.h>
 #include <sys/wait.h>
@@ -343,6 +344,24 @@ static void write_whole(long)
 	});
 }
 
+// The cubin is the file that MODULE names.
+static void reload_modules(long rounds)
+{
+	std::ifstream file(getenv("MODULE"), std::ios::binary);
+	std::string image{ std::istreambuf_iterator<char>(file), {} };
+	repeat(rounds, [&](long) {
+		CUmodule module;
+		CUfunction function;
+		void *parameters[] = { &data, &data };
+		CHECK(cuModuleLoadData(&module, image.data()));
+		CHECK(cuModuleGetFunction(&function, module, "first"));
+		CHECK(cuLaunchKernel(function, 10000 * WAVE, 1, 1, 64, 1, 1, 0, nullptr, parameters,
+				     nullptr));
+		CHECK(cuCtxSynchronize());
+		CHECK(cuModuleUnload(module));
+	});
+}
+
 static void fill_memory(long megabytes)
 {
 	void *block;
@@ -392,6 +411,7 @@ static const struct {
 		  repeat(rounds,
 			 [](long round) { tiny<<<1 + round % 100, 1 + round / 100>>>(1, data); });
 	  } },
+	{ "reload", reload_modules },
 	{ "threads", busy_threads },
 	{ "stacks", awkward_stacks },
 	{ "ten-seconds", [](long) { site_ten_seconds(); } },
