@@ -42,7 +42,7 @@ $(TESTS)/corpus-%: tests/workloads/corpus.cu $(wildcard tests/workloads/*.cuh)
 
 find_cuda = $(shell scripts/find-cuda.sh $(BUILD) $(1))
 TEST_ENVIRONMENT = BUILD='$(abspath $(BUILD))' NVDISASM='$(call find_cuda,nvdisasm)' \
-	CUOBJDUMP='$(call find_cuda,cuobjdump)' REAL_CUPTI='$(call find_cuda,libcupti)'
+	CUOBJDUMP='$(call find_cuda,cuobjdump)' REAL_CUPTI='$(call find_cuda,libcupti)' NVCC='$(NVCC)'
 SYSTEM_NEEDS := $(PRODUCT) $(addprefix $(TESTS)/,system workload libempty.so corpus-sm_90.cubin)
 # One at a time: each keeps a workload and a recorder busy. FILTER picks some, as in 'attach/*'.
 RUN_SYSTEM = $(TEST_ENVIRONMENT) $(TESTS)/system --jobs 1

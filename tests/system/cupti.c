@@ -76,6 +76,10 @@ Test(cupti, one_that_cannot_be_used_is_explained_and_the_target_runs_on)
 /* It gets as far as cuptiSubscribe only if every function that the agent needs is there. */
 Test(cupti, nvidias_own_has_every_function_and_its_refusal_is_explained)
 {
+	const char *release = strstr(output_of("\"$NVCC\" --version"), "release ");
+	if (release && strverscmp(release, "release 13.2") >= 0 && !getenv("CI"))
+		cr_skip_test(
+			"from 13.2, NVIDIA's CUPTI crashes beside a driver that is not NVIDIA's");
 	assert_cannot_record("--cupti \"$REAL_CUPTI\"", "CUPTI did not start", "--cupti");
 }
 
