@@ -18,7 +18,6 @@
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_pointer)
 #define AUTO_CLOSE CLEANUP(close_descriptor)
-#define AUTO_FCLOSE CLEANUP(close_stream)
 
 /* Moves a pointer out of a variable, so that its cleanup does nothing. */
 #define TAKE(variable)                                                                             \
@@ -45,12 +44,6 @@ static inline int take_descriptor(int *fd)
 	int taken = *fd;
 	*fd = -1;
 	return taken;
-}
-
-static inline void close_stream(FILE **stream)
-{
-	if (*stream)
-		(void)fclose(*stream);
 }
 
 static inline _Bool starts_with(const char *text, const char *prefix)

@@ -75,11 +75,22 @@ static enum call_kind kind_of(CUpti_CallbackId id, const CUpti_CallbackData *cal
 	return kind;
 }
 
+static bool is_gated(enum call_kind kind)
+{
+	return kind != CALL_PASSIVE && kind != CALL_SYNCHRONISE;
+}
+
+static bool may_change_capture(enum call_kind kind)
+{
+	return kind == CALL_BEGIN_CAPTURE || kind == CALL_END_CAPTURE ||
+	       kind == CALL_DESTROY_STREAM;
+}
+
 static void call_entered(CUpti_CallbackId id, const CUpti_CallbackData *call)
 {
 	enum call_kind kind = kind_of(id, call);
 	in_stream_work = kind == CALL_STREAM_WORK;
-	if (kind < CALL_WORK)
+	if (!is_gated(kind))
 		return;
 	if (kind != CALL_LAUNCH) {
 		gate_enter();
@@ -119,9 +130,9 @@ static void call_returned(CUpti_CallbackId id, const CUpti_CallbackData *call)
 	enum call_kind kind = kind_of(id, call);
 	if (kind == CALL_LAUNCH)
 		launch_returned(call);
-	else if (kind > CALL_LAUNCH)
+	else if (may_change_capture(kind))
 		track_capture(kind, call);
-	if (kind >= CALL_WORK)
+	if (is_gated(kind))
 		gate_leave();
 	bool succeeded = *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
 	bool synchronised = succeeded && kind == CALL_SYNCHRONISE;
