@@ -33,6 +33,11 @@
 #define ACTIVITY_BEFORE_LAUNCH "[before this launch]"
 #define ACTIVITY_BLOCKED_BEFORE_LAUNCH "[blocked before this launch]"
 
+/* The names of frames in PyTorch's backward pass. A space and the node's follow the first two. */
+#define LABEL_BACKWARD "[backward]"
+#define LABEL_UNLINKED_BACKWARD "[unlinked backward]"
+#define LABEL_RECOMPUTED "[recomputed]"
+
 enum {
 	CLASS_UNTIMED = -1,
 	CLASS_RUNNING = -2,
@@ -91,6 +96,10 @@ enum frame_role {
 	ROLE_THREAD,
 	ROLE_RANGE,
 	ROLE_CAPTURE,
+	ROLE_MODULE,
+	ROLE_BACKWARD,
+	ROLE_UNLINKED_BACKWARD,
+	ROLE_RECOMPUTED,
 	ROLE_COUNT
 };
 

@@ -23,6 +23,10 @@ CREATE TABLE location(id INTEGER PRIMARY KEY, module_id INTEGER NOT NULL, addres
 -- A location's frames follow each other, the outermost first and then those inlined into it.
 -- `role` is 0 for native code, 1 for Python, 2 for the native code of Python's interpreter, 3 for the
 -- name of a thread, 4 for an NVTX range, and 5 for the joint before the stack that captured a graph.
+-- 6 is a call of a PyTorch module. Its `function` is "PATH (CLASS)", and its `file` is the `function`
+-- of its model's root, which is "CLASS", "CLASS #2" for a second model of that class, or "NAME (CLASS)".
+-- 7 is the joint between the forward stack that made an autograd node and the frames that ran the node.
+-- 8 stands above the frames of a node whose forward stack is unknown, and 9 above recomputed forward code.
 CREATE TABLE frame(
 	id INTEGER PRIMARY KEY, location_id INTEGER NOT NULL, function TEXT NOT NULL,
 	file TEXT NOT NULL, line INTEGER NOT NULL, role INTEGER NOT NULL);

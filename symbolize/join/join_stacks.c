@@ -10,7 +10,7 @@ struct named_location {
 	size_t first_row; /* of the recording's frames */
 	/* Its part of the join's `named_frames`. */
 	uint32_t first, count;
-	bool is_named, is_capture_joint;
+	bool is_named, is_joint;
 };
 
 /* A stack is mostly asked for with one kernel, again and again. */
@@ -74,9 +74,16 @@ static const struct frame *marker(struct join *join, const char *name)
 static struct error *name_location(struct join *join, int64_t location_id)
 {
 	static const enum frame_kind kinds[ROLE_COUNT] = {
-		[ROLE_NATIVE] = FRAME_HOST,	 [ROLE_PYTHON] = FRAME_PYTHON,
-		[ROLE_INTERPRETER] = FRAME_HOST, [ROLE_THREAD] = FRAME_THREAD,
-		[ROLE_RANGE] = FRAME_RANGE,	 [ROLE_CAPTURE] = FRAME_CAPTURE,
+		[ROLE_NATIVE] = FRAME_HOST,
+		[ROLE_PYTHON] = FRAME_PYTHON,
+		[ROLE_INTERPRETER] = FRAME_HOST,
+		[ROLE_THREAD] = FRAME_THREAD,
+		[ROLE_RANGE] = FRAME_RANGE,
+		[ROLE_CAPTURE] = FRAME_CAPTURE,
+		[ROLE_MODULE] = FRAME_MODULE,
+		[ROLE_BACKWARD] = FRAME_BACKWARD,
+		[ROLE_UNLINKED_BACKWARD] = FRAME_UNLINKED_BACKWARD,
+		[ROLE_RECOMPUTED] = FRAME_RECOMPUTED,
 	};
 	if (!location_id)
 		return add_named_frame(join, marker(join, "[truncated]"));
@@ -87,14 +94,16 @@ static struct error *name_location(struct join *join, int64_t location_id)
 	for (; i < recording->frame.count && recording->frame.items[i].location_id == location_id;
 	     i++) {
 		const struct frame_row *row = &recording->frame.items[i];
-		join->locations[location_id].is_capture_joint |=
-			i == first && row->role == ROLE_CAPTURE;
+		join->locations[location_id].is_joint |=
+			i == first && (row->role == ROLE_CAPTURE || row->role == ROLE_BACKWARD);
 		if (row->role == ROLE_INTERPRETER && !join->profile->keeps_interpreter_frames)
 			continue;
+		bool is_module = row->role == ROLE_MODULE;
+		const char *home = is_module || row->role == ROLE_PYTHON ? row->file : module;
 		TRY(add_named_frame(join,
 				    profile_frame(join->profile, kinds[row->role], row->function,
-						  row->role == ROLE_PYTHON ? row->file : module,
-						  row->file, (uint32_t)row->line, i > first)));
+						  home, is_module ? "" : row->file,
+						  (uint32_t)row->line, i > first)));
 	}
 	if (i > first)
 		return NULL;
@@ -127,8 +136,7 @@ static void note_frame(struct call *call, const struct named_frame *named, size_
 {
 	if (call->has_code && !call->entry && named->enters_cuda)
 		call->entry = index;
-	else if (!call->has_code && named->frame->kind != FRAME_THREAD &&
-		 named->frame->kind != FRAME_RANGE && named->frame->kind != FRAME_CAPTURE)
+	else if (!call->has_code && !frame_is_label(named->frame))
 		*call = (struct call){ true, index };
 }
 
@@ -181,7 +189,7 @@ static struct error *name_stack(struct join *join, int64_t stack_id, const struc
 	while (depth--) {
 		const struct named_location *location = locations[depth];
 		/* What stands before and after it are two stacks, each with a call into CUDA. */
-		if (location->is_capture_joint) {
+		if (location->is_joint) {
 			cut_at_call_site(&frames, &call, kernel);
 			call = (struct call){ 0 };
 		}

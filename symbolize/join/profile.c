@@ -85,7 +85,8 @@ const struct frame *profile_frame(struct profile *profile, enum frame_kind kind,
 	struct frame *frame = table_put(&profile->frames, &key, sizeof(key), sizeof(key), NULL);
 	if (frame && !frame->short_name) {
 		*frame = key;
-		frame->short_name = intern_short_name(profile, name);
+		frame->short_name =
+			kind >= FRAME_MODULE ? key.name : intern_short_name(profile, name);
 		if (frame->short_name && !find_owner(profile, frame, module))
 			frame->short_name = NULL;
 	}

@@ -10,9 +10,16 @@ enum frame_kind {
 	FRAME_DEVICE,
 	FRAME_MARKER,
 	FRAME_PYTHON,
+	/* From here on they are labels. */
 	FRAME_THREAD,
 	FRAME_RANGE,   /* of NVTX */
 	FRAME_CAPTURE, /* the frames after it are those that captured a graph's kernel */
+	FRAME_MODULE, /* a call of a PyTorch module; its `module` is the name of the model's root */
+	FRAME_BACKWARD, /* the frames before it made an autograd node, and those after it ran that
+			 */
+	FRAME_UNLINKED_BACKWARD, /* the frames after it ran a node of unknown origin */
+	FRAME_RECOMPUTED,	 /* the frames after it ran forward code again, for a checkpoint */
+	FRAME_OPERATOR,		 /* of ATen */
 };
 
 /* A function, and a line in it. Strings are interned, so equal ones have equal addresses. */
@@ -24,6 +31,12 @@ struct frame {
 	uint8_t inlined;
 	uint8_t owner; /* enum code_owner; OWNER_USER for what is no code */
 };
+
+/* Whether it only says something about the frames around it. */
+static inline bool frame_is_label(const struct frame *frame)
+{
+	return frame->kind >= FRAME_THREAD;
+}
 
 /* A list of frames, the outermost first. */
 struct path {

@@ -22,7 +22,7 @@ import { assignStallColors } from "./stall_mix.js";
 /** @import { Columns } from "./columns.js" */
 
 /** @typedef {{path: string, text: string | null, changed: boolean}} SourceFile */
-/** @typedef {"host" | "device" | "marker" | "python" | "thread" | "range" | "capture"} FrameKind */
+/** @typedef {"host" | "device" | "marker" | "python" | "thread" | "range" | "capture" | "module" | "backward" | "unlinked" | "recomputed" | "operator"} FrameKind */
 /** @typedef {{kind: FrameKind, name: string, full: string, module: string, inlined: boolean}} NamedFunction */
 
 /**
@@ -117,7 +117,7 @@ import { assignStallColors } from "./stall_mix.js";
 /** @typedef {{share: number, place: number, metric: Metric | null, step: number, value: number, spread: number}} Part */
 
 /** @type {FrameKind[]} In the order of `enum frame_kind`. */
-const FRAME_KINDS = ["host", "device", "marker", "python", "thread", "range", "capture"];
+const FRAME_KINDS = ["host", "device", "marker", "python", "thread", "range", "capture", "module", "backward", "unlinked", "recomputed", "operator"];
 
 /**
  * @param {number} count

@@ -30,6 +30,10 @@ const NAME_NOTES = new Map([
 const KIND_NOTES = new Map([
 	["range", "An NVTX range that was open when this work was launched."],
 	["capture", "The frames on the thread's side launched a graph. Those on the kernel's side captured the kernel into it, at an earlier time."],
+	["module", "A call of a PyTorch module, with its path in the model and its class."],
+	["backward", "The frames on the thread's side made this autograd node in the forward pass. Those on the kernel's side ran it."],
+	["unlinked", "The forward call that made this autograd node is not known."],
+	["recomputed", "Activation checkpointing ran this forward code again during the backward pass."],
 ]);
 
 /**
