@@ -467,7 +467,8 @@ static struct error *find_sources(struct diff *diff, enum side side)
 
 struct error *diff_init(struct diff *diff, const struct diff_request *request)
 {
-	*diff = (struct diff){ .paths = { request->paths[BEFORE], request->paths[AFTER] } };
+	*diff = (struct diff){ .paths = { request->paths[BEFORE], request->paths[AFTER] },
+			       .filters = request->filter->options };
 	for (enum side side = 0; side < SIDES; side++)
 		TRY(timings_load(&diff->runs[side], diff->paths[side], request->filter,
 				 &diff->names));

@@ -70,6 +70,7 @@ struct diff_row {
 };
 
 struct diff {
+	const char *filters; /* as they were typed; NULL without any */
 	const char *paths[SIDES];
 	struct timings runs[SIDES];
 	enum basis basis;

@@ -156,10 +156,10 @@ json_t *diff_json(const struct diff *diff, const struct gate *gate)
 	json_t *rows = json_array();
 	vec_each(row, &diff->rows)
 		json_push(&rows, row_json(diff, *row));
-	return json_pack("{s[oo] sO ss ss ss so so so so}", "runs", run_json(diff, BEFORE),
-			 run_json(diff, AFTER), "differences", diff->differences, "metric",
-			 metric_names[diff->metric], "unit", units[diff->basis], "summary",
-			 diff_summary(diff).text, "gate", gate_json(gate), "warnings",
-			 json_warnings(&diff->notes), "left_out", json_count(diff->left_out),
-			 "rows", rows);
+	return json_pack("{s[oo] so sO ss ss ss so so so so}", "runs", run_json(diff, BEFORE),
+			 run_json(diff, AFTER), "filters", json_text(diff->filters ?: ""),
+			 "differences", diff->differences, "metric", metric_names[diff->metric],
+			 "unit", units[diff->basis], "summary", diff_summary(diff).text, "gate",
+			 gate_json(gate), "warnings", json_warnings(&diff->notes), "left_out",
+			 json_count(diff->left_out), "rows", rows);
 }

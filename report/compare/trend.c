@@ -214,7 +214,7 @@ static struct error *make_series(struct trend *trend, double min_share)
 struct error *trend_init(struct trend *trend, const char *const *paths, const struct filter *filter,
 			 double min_share)
 {
-	*trend = (struct trend){ 0 };
+	*trend = (struct trend){ .filters = filter->options };
 	for (; *paths; paths++)
 		TRY(add_run(trend, *paths, filter));
 	vec_sort(&trend->runs, by_start);

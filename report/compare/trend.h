@@ -57,6 +57,7 @@ struct trend_run {
 };
 
 struct trend {
+	const char *filters;		   /* as they were typed; NULL without any */
 	VEC(struct trend_run) runs;	   /* the oldest first */
 	VEC(struct trend_series *) series; /* regressions first, then by share */
 	size_t left_out;		   /* series of kernels below the least share */

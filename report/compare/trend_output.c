@@ -67,7 +67,8 @@ json_t *trend_json(const struct trend *trend)
 	}
 	vec_each(one, &trend->series)
 		json_push(&series, series_json(trend, *one));
-	return json_pack("{so so so so}", "runs", runs, "warnings", json_warnings(&trend->notes),
+	return json_pack("{so so so so so}", "runs", runs, "filters",
+			 json_text(trend->filters ?: ""), "warnings", json_warnings(&trend->notes),
 			 "left_out", json_count(trend->left_out), "series", series);
 }
 

@@ -77,8 +77,21 @@ static struct error *set_time(struct filter *filter, const char *text)
 	return error_new("it takes FROM..TO, such as 10s..1m, 10s.. or ..30s, not '%s'", text);
 }
 
+static struct error *note_option(struct filter *filter, const char *name, const char *text)
+{
+	AUTO_FREE char *earlier = TAKE(filter->options);
+	size_t size;
+	FILE *out = open_memstream(&filter->options, &size);
+	TRY_ALLOC(out);
+	fprintf(out, "%s%s--%s ", earlier ?: "", earlier ? " " : "", name);
+	text_print_shell_word(out, text);
+	TRY_ALLOC(fclose(out) == 0);
+	return NULL;
+}
+
 struct error *filter_set(struct filter *filter, const char *name, const char *text)
 {
+	TRY(note_option(filter, name, text));
 	if (strcmp(name, "kernel") == 0)
 		return set_pattern(&filter->kernel, &filter->has_kernel, text);
 	if (strcmp(name, "under") == 0)
@@ -98,6 +111,7 @@ void filter_deinit(struct filter *filter)
 		regfree(&filter->under);
 	vec_free(&filter->pids);
 	vec_free(&filter->ranks);
+	free(filter->options);
 }
 
 bool filter_picks_work(const struct filter *filter)

@@ -18,6 +18,7 @@ struct filter {
 	number_ranges pids, ranks;
 	const char *gpus; /* starts of UUIDs, with commas between them */
 	uint64_t from_ns, to_ns;
+	char *options; /* all of these as one would type them; NULL without any */
 };
 
 /* `name` is that of the option, without dashes. `text` must outlive the filter. */

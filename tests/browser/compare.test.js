@@ -30,7 +30,11 @@ async function visit(command, name, body) {
 		await page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}-${colorScheme}.png`), fullPage: true });
 	}
 	await body();
-	assert.equal(await page.locator("html").evaluate((root) => root.scrollWidth - root.clientWidth), 0);
+	for (const width of [420, 1280]) {
+		await page.setViewportSize({ width, height: 800 });
+		for (const box of await page.locator(width === 420 ? "html, .scrolls" : "html").all())
+			assert.equal(await box.evaluate((one) => one.scrollWidth - one.clientWidth), 0, `at ${width} px`);
+	}
 	assert.equal(await page.locator("img, b").count(), 0);
 	assert.deepEqual(problems, []);
 }
@@ -42,6 +46,7 @@ test("the diff says what differs, and ranks the slowdown first", () =>
 	visit("diff before.data after.data --fail-above 50", "diff", async () => {
 		assert.match(await page.textContent("#answer"), /1 slower, 1 faster, 1 new, 1 gone.*gemm<…>: \+(19|20)\.\d%/);
 		assert.match(await page.textContent("#gate"), /^Gate passed/);
+		assert.equal(await page.locator("#filters").count(), 0);
 		assert.match(await page.textContent("#differences"), /Driver.*12\.4.*12\.8.*libblas\.so\.2/);
 		assert.match(await page.locator("#kernels > tbody > tr").first().innerText(), /^slower.*900 → 900.*<<<512,256>>>.*barrier.*96 → 128/s);
 	}));
@@ -83,6 +88,13 @@ test("the trend has a line for each model, and flags the night of the slowdown",
 		await page.getByLabel("Filter kernels").fill("ADAM");
 		assert.deepEqual((await page.locator(".card h3").allTextContents()).sort(), ["adam", "fused_adam"]);
 	}));
+
+test("both pages name the filters that they were written with", async () => {
+	for (const command of ["diff before.data after.data", "trend night-1-0.data night-2-0.data"])
+		await visit(`${command} --kernel gemm|adam --time 0..`, "filtered", async () =>
+			assert.match(await page.textContent("#filters"), /: --kernel 'gemm\|adam' --time 0\.\.$/),
+		);
+});
 
 test("hostile names and source text are text in both pages", async () => {
 	const assertShown = async (selector, ...parts) => {

@@ -1,9 +1,9 @@
 // The page of gpusample diff. Its data is that of --json, with the frames of the flame graph.
 
-import { embeddedData, fillInParts, make, titled, withAttributes } from "../common/dom.js";
+import { embeddedData, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatCount, formatShare } from "../common/format.js";
 import { DiffFlame } from "./diff_flame.js";
-import { changeText, dateText, kernelNamer, tableOf, valueText, warningsBox } from "./parts.js";
+import { changeText, dateText, filtersNote, kernelNamer, tableOf, valueText, warningsBox, wideTable } from "./parts.js";
 
 /** @import { Content } from "../common/dom.js" */
 /** @import { DiffFrame } from "./diff_flame.js" */
@@ -41,6 +41,7 @@ import { changeText, dateText, kernelNamer, tableOf, valueText, warningsBox } fr
  *
  * @typedef {object} DiffData
  * @property {{path: string, label: string, started: string}[]} runs
+ * @property {string} filters
  * @property {Difference[]} differences
  * @property {string} metric
  * @property {string} unit
@@ -53,7 +54,6 @@ import { changeText, dateText, kernelNamer, tableOf, valueText, warningsBox } fr
  * @property {{first: number, lines: {name: string, share: number[], change: number}[]}[]} kernels
  */
 
-const ROWS_AT_ONCE = 15;
 const ROWS_OPENED = 3;
 const LONGEST_NAME = 120;
 const VERDICT_MEANINGS = new Map([
@@ -169,16 +169,12 @@ function kernelTable(data) {
 		);
 	};
 	const headings = ["Verdict", ">Change", ">Noise", "", ">Before", ">After", ">Share", ...(hasLaunches ? [">Launches"] : []), "Kernel"];
-	const table = tableOf("kernels", headings, []);
-	table.className = "wide";
-	const more = fillInParts(table.tBodies[0], [...data.rows.keys()], ROWS_AT_ONCE, "rows", (shown) => shown.map(render));
 	const heading = data.metric === "time" ? "Time per launch" : data.unit.replace("samples", "Samples");
 	return make(
 		"section",
 		"",
 		make("h2", "", heading),
-		make("div", "scrolls", table),
-		more,
+		...wideTable("kernels", headings, { indexes: [...data.rows.keys()], noun: "rows", render }),
 		data.left_out > 0 && make("p", "quiet", `${counted(data.left_out, "row")} below --min-share.`),
 	);
 }
@@ -212,6 +208,7 @@ function showDiff(data) {
 		"",
 		make("h1", "", title),
 		make("p", "quiet", origins.join(" → ")),
+		filtersNote(data.filters),
 		withAttributes(answer, { id: "answer" }),
 		data.gate && withAttributes(make("p", "", make("span", `verdict ${data.gate.outcome}`, `Gate ${data.gate.outcome}: `), `${data.gate.reason}.`), { id: "gate" }),
 		warningsBox(data.warnings),

@@ -1,6 +1,6 @@
 // What the pages of diff and trend share.
 
-import { filled, make, swatch, withAttributes } from "../common/dom.js";
+import { fillInParts, filled, make, swatch, withAttributes } from "../common/dom.js";
 import { counted, formatCount, formatNumber, formatShare, marked } from "../common/format.js";
 
 /** @import { DiffData, DiffRow } from "./diff.js" */
@@ -9,6 +9,8 @@ import { counted, formatCount, formatNumber, formatShare, marked } from "../comm
  * @typedef {{message: string, remedy: string}} CompareWarning
  * @typedef {{what: string, before: string | null, after: string | null}} Difference
  */
+
+const ROWS_AT_ONCE = 15;
 
 /**
  * @param {number} ns
@@ -50,6 +52,11 @@ export function legendItem(color, meaning) {
 	return make("span", "", swatch(color), meaning);
 }
 
+/** @param {string} filters The options, as they were typed. */
+export function filtersNote(filters) {
+	return filters !== "" && withAttributes(make("p", "", "Only a part of each run counts here: ", make("code", "", filters)), { id: "filters" });
+}
+
 /** @param {CompareWarning[]} warnings */
 export function warningsBox(warnings) {
 	if (!warnings.length) return null;
@@ -70,6 +77,24 @@ export function warningsBox(warnings) {
 export function tableOf(id, headings, rows) {
 	const cells = headings.map((text) => withAttributes(make("th", text.startsWith(">") ? "number" : "", text.replace(">", "")), { scope: "col" }));
 	return withAttributes(make("table", "", make("thead", "", make("tr", "", ...cells)), filled(make("tbody"), rows)), { id });
+}
+
+/**
+ * A table as wide as the page, and its button for more rows. On a narrow screen its rows wrap, and
+ * each cell carries its heading.
+ * @param {string} id
+ * @param {string[]} headings
+ * @param {{indexes: number[], noun: string, render: (index: number) => HTMLElement}} rows
+ */
+export function wideTable(id, headings, { indexes, noun, render }) {
+	const table = tableOf(id, headings, []);
+	table.className = "wide";
+	const headed = (/** @type {number} */ index) => {
+		const row = render(index);
+		[...row.children].forEach((cell, at) => cell.setAttribute("data-heading", headings[at].replace(">", "")));
+		return row;
+	};
+	return [make("div", "scrolls", table), fillInParts(table.tBodies[0], indexes, ROWS_AT_ONCE, noun, (shown) => shown.map(headed))];
 }
 
 /**

@@ -3,7 +3,7 @@
 import { embeddedData, fillInParts, filled, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatShare } from "../common/format.js";
 import { groupBy } from "../common/util.js";
-import { changeText, dateText, durationText, kernelNamer, legendItem, tableOf, warningsBox } from "./parts.js";
+import { changeText, dateText, durationText, filtersNote, kernelNamer, legendItem, warningsBox, wideTable } from "./parts.js";
 
 /** @import { Content } from "../common/dom.js" */
 /** @import { CompareWarning, Difference } from "./parts.js" */
@@ -33,6 +33,7 @@ import { changeText, dateText, durationText, kernelNamer, legendItem, tableOf, w
  *
  * @typedef {object} TrendData
  * @property {{path: string, label: string, started: string, differences: Difference[]}[]} runs
+ * @property {string} filters
  * @property {CompareWarning[]} warnings
  * @property {number} left_out
  * @property {TrendSeries[]} series
@@ -42,7 +43,6 @@ import { changeText, dateText, durationText, kernelNamer, legendItem, tableOf, w
 
 const CHART = { width: 420, height: 170, left: 58, right: 10, top: 10, bottom: 22 };
 const CHARTS_AT_ONCE = 24;
-const RUNS_AT_ONCE = 15;
 const MODEL_COLOURS = 4;
 const MODEL_DASHES = ["none", "6 3", "2 3"];
 /** The axis reaches at least this far from the data, so that noise does not look like a cliff. */
@@ -254,13 +254,12 @@ function runsSection(data) {
 			make("td", "label", dateText(started)),
 			make("td", "", path),
 			make("td", "verdict slower", slower.length > 0 && `▲ ${slower.length}`),
-			make("td", "", ...changes),
+			make("td", "changes", ...changes),
 		);
 	};
-	const table = tableOf("runs", [...(hasLabels ? ["Label"] : []), "Started", "Path", "Slower", "What differs from the run before, on the same model"], []);
-	table.className = "wide";
-	const more = fillInParts(table.tBodies[0], [...data.runs.keys()].reverse(), RUNS_AT_ONCE, "runs", (shown) => shown.map(render));
-	return make("section", "", make("h2", "", "Runs, the latest first"), table, more);
+	const headings = [...(hasLabels ? ["Label"] : []), "Started", "Path", "Slower", "What differs from the run before, on the same model"];
+	const indexes = [...data.runs.keys()].reverse();
+	return make("section", "", make("h2", "", "Runs, the latest first"), ...wideTable("runs", headings, { indexes, noun: "runs", render }));
 }
 
 /** @param {TrendData} data */
@@ -284,6 +283,7 @@ function showTrend(data) {
 		"header",
 		"",
 		make("h1", "", data.runs.length > 1 ? `${counted(data.runs.length, "run")}, from ${ends.join(" to ")}` : ends[0]),
+		filtersNote(data.filters),
 		withAttributes(answer, { id: "answer" }),
 		warningsBox(data.warnings),
 	);
