@@ -13,7 +13,6 @@
 /* Outliers are capped if they make this much of the variance, and no more than this of the time. */
 #define OUTLIER_VARIANCE 0.75
 #define OUTLIER_TIME 0.3
-#define DOUBT_CHANCE 0.01
 /*
  * Beside pools, a grid is compared in its pool if it has less than this part of its kernel's
  * launches in either run. A grid leaves its first launches in the pool, so what stays there differs
@@ -24,9 +23,7 @@
 #define POOL_SPREAD 0.2
 
 enum {
-	FEWEST_SAMPLES = 100,
-	/* Stands for a variance that is known, and not estimated. */
-	MANY_DEGREES = 1000,
+	FEWEST_SAMPLES = 100
 };
 
 static const char *const side_names[SIDES] = { "Before", "After" };
@@ -339,21 +336,24 @@ static enum verdict test_change(const struct diff *diff, struct diff_row *row, s
 	double change = log(row->ratio);
 	if (diff->basis == SAMPLES_ALONE)
 		change = change_agreed(change, log(row->share[AFTER] / row->share[BEFORE]));
-	if (fabs(change) <= row->margin)
-		return VERDICT_SAME;
-	return change > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
+	if (fabs(change) > row->margin)
+		return change > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
+	return diff->basis == SAMPLES_ALONE || noise_hides_much(change, row->doubt)
+		       ? VERDICT_UNCLEAR
+		       : VERDICT_SAME;
 }
 
 /* One launch that was preempted can hide a slowdown of all the others. */
 static enum verdict test_without_outliers(const struct diff *diff, struct diff_row *row,
-					  struct measure whole_then, struct measure whole_now)
+					  struct measure whole_then, struct measure whole_now,
+					  enum verdict whole)
 {
 	struct measure then = durations_mean(&row->sides[BEFORE].capped),
 		       now = durations_mean(&row->sides[AFTER].capped);
 	if (then.variance + now.variance >=
 		    (1 - OUTLIER_VARIANCE) * (whole_then.variance + whole_now.variance) ||
 	    fmin(then.value / whole_then.value, now.value / whole_now.value) < 1 - OUTLIER_TIME)
-		return VERDICT_SAME;
+		return whole;
 	row->is_capped = true;
 	row->value[BEFORE] = then.value;
 	row->value[AFTER] = now.value;
@@ -393,8 +393,8 @@ static enum verdict judge(const struct diff *diff, struct diff_row *row)
 	if (diff->basis == TIME_PER_LAUNCH)
 		level_modes(row, &then, &now);
 	enum verdict verdict = test_change(diff, row, then, now);
-	return verdict == VERDICT_SAME && diff->basis == TIME_PER_LAUNCH
-		       ? test_without_outliers(diff, row, then, now)
+	return verdict_is_within_noise(verdict) && diff->basis == TIME_PER_LAUNCH
+		       ? test_without_outliers(diff, row, then, now, verdict)
 		       : verdict;
 }
 
@@ -416,7 +416,7 @@ static int standing(const struct diff_row *row)
 {
 	if (diff_row_is_significant(row) && larger_share(row->kernel->share) >= MINOR_SHARE)
 		return 0;
-	return row->verdict == VERDICT_SAME || row->verdict == VERDICT_TOO_FEW ? 2 : 1;
+	return verdict_is_within_noise(row->verdict) || row->verdict == VERDICT_TOO_FEW ? 2 : 1;
 }
 
 /* Noise is no order, so rows without a change go by their share. */
@@ -510,6 +510,19 @@ void diff_deinit(struct diff *diff)
 	table_deinit(&diff->row_table);
 	table_deinit(&diff->row_of_timing);
 	table_deinit(&diff->names);
+}
+
+const struct diff_row *diff_worst_row(const struct diff *diff, enum verdict verdict)
+{
+	const struct diff_row *worst = NULL;
+	vec_each(item, &diff->rows) {
+		const struct diff_row *row = *item;
+		if (row->verdict == verdict &&
+		    (verdict != VERDICT_UNCLEAR || row->ratio > 1 + LARGE_CHANGE) &&
+		    (!worst || impact(row) > impact(worst)))
+			worst = row;
+	}
+	return worst;
 }
 
 const struct diff_row *diff_row_of(const struct diff *diff, const struct timing *timing)

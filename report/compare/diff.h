@@ -23,8 +23,14 @@ enum verdict {
 	VERDICT_NEW,
 	VERDICT_GONE,
 	VERDICT_TOO_FEW,
+	VERDICT_UNCLEAR, /* within noise that could hide a large change */
 	VERDICT_RESIZED, /* its launches have other numbers of threads, and so may do other work */
 };
+
+static inline bool verdict_is_within_noise(enum verdict verdict)
+{
+	return verdict == VERDICT_SAME || verdict == VERDICT_UNCLEAR;
+}
 
 /* A line's or a stall's part of its kernel's samples. */
 struct shift {
@@ -97,6 +103,8 @@ void diff_deinit(struct diff *diff);
 
 /* The row that a timing of either run went into, or NULL. */
 const struct diff_row *diff_row_of(const struct diff *diff, const struct timing *timing);
+/* The row with that verdict whose change weighs most, or NULL. An unclear one must have grown. */
+const struct diff_row *diff_worst_row(const struct diff *diff, enum verdict verdict);
 PRINTF_LIKE(3, 4)
 struct error *diff_warn(struct diff *diff, const char *remedy, const char *format, ...);
 

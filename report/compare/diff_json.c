@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "report/compare/diff_output.h"
+#include "symbolize/host/demangle.h"
 
 const char *diff_verdict_name(const struct diff *diff, enum verdict verdict)
 {
@@ -8,26 +9,26 @@ const char *diff_verdict_name(const struct diff *diff, enum verdict verdict)
 		[VERDICT_SAME] = "same",       [VERDICT_SLOWER] = "slower",
 		[VERDICT_FASTER] = "faster",   [VERDICT_NEW] = "new",
 		[VERDICT_GONE] = "gone",       [VERDICT_TOO_FEW] = "too few",
-		[VERDICT_RESIZED] = "resized",
+		[VERDICT_RESIZED] = "resized", [VERDICT_UNCLEAR] = "unclear",
 	};
 	if (diff->basis == SAMPLES_ALONE &&
 	    (verdict == VERDICT_SLOWER || verdict == VERDICT_FASTER))
 		return verdict == VERDICT_SLOWER ? "more" : "fewer";
-	return diff->basis == SAMPLES_ALONE && verdict == VERDICT_SAME ? "unclear" : names[verdict];
+	return names[verdict];
 }
 
 struct diff_summary diff_summary(const struct diff *diff)
 {
 	static const enum verdict order[] = { VERDICT_SLOWER, VERDICT_FASTER,  VERDICT_NEW,
-					      VERDICT_GONE,   VERDICT_RESIZED, VERDICT_SAME,
-					      VERDICT_TOO_FEW };
+					      VERDICT_GONE,   VERDICT_RESIZED, VERDICT_UNCLEAR,
+					      VERDICT_SAME,   VERDICT_TOO_FEW };
 	size_t counts[ARRAY_SIZE(order)] = { 0 };
 	vec_each(row, &diff->rows)
 		counts[(*row)->verdict]++;
 	struct diff_summary summary = { "No kernel is left to compare." };
 	if (!diff->rows.count)
 		return summary;
-	if (counts[VERDICT_SAME] == diff->rows.count && diff->basis != SAMPLES_ALONE)
+	if (counts[VERDICT_SAME] == diff->rows.count)
 		return (struct diff_summary){ "No kernel's speed changed beyond the noise." };
 	size_t used = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
@@ -35,7 +36,9 @@ struct diff_summary diff_summary(const struct diff *diff)
 		bool of_samples = diff->basis == SAMPLES_ALONE;
 		const char *words = diff_verdict_name(diff, verdict);
 		if (verdict == VERDICT_SAME)
-			words = of_samples ? "without a clear change" : "within the noise";
+			words = "within the noise";
+		else if (verdict == VERDICT_UNCLEAR && of_samples)
+			words = "without a clear change";
 		else if (verdict == VERDICT_TOO_FEW)
 			words = "with too little data";
 		else if (of_samples && (verdict == VERDICT_SLOWER || verdict == VERDICT_FASTER))
@@ -48,6 +51,23 @@ struct diff_summary diff_summary(const struct diff *diff)
 	}
 	snprintf(summary.text + used, sizeof(summary.text) - used, ".");
 	return summary;
+}
+
+struct diff_summary diff_headline(const struct diff *diff)
+{
+	const struct diff_row *row = diff_worst_row(diff, VERDICT_SLOWER);
+	bool of_samples = diff->basis == SAMPLES_ALONE;
+	const char *opening = of_samples ? "The largest growth is in" : "The worst slowdown is in";
+	if (!row && !of_samples && (row = diff_worst_row(diff, VERDICT_UNCLEAR)))
+		opening = "Noise may hide a slowdown in";
+	if (!row && (row = diff_worst_row(diff, VERDICT_FASTER)))
+		opening = "The largest saving is in";
+	struct diff_summary headline = { "" };
+	AUTO_FREE char *name = row ? shorten_name(row->key.kernel) : NULL;
+	if (row)
+		snprintf(headline.text, sizeof(headline.text), "%s %.200s: %+.1f%%.", opening,
+			 name ?: row->key.kernel, 100 * (row->ratio - 1));
+	return headline;
 }
 
 static json_t *real_or_null(bool is_known, double number)
@@ -156,10 +176,11 @@ json_t *diff_json(const struct diff *diff, const struct gate *gate)
 	json_t *rows = json_array();
 	vec_each(row, &diff->rows)
 		json_push(&rows, row_json(diff, *row));
-	return json_pack("{s[oo] so sO ss ss ss so so so so}", "runs", run_json(diff, BEFORE),
+	return json_pack("{s[oo] so sO ss ss ss so so so so so}", "runs", run_json(diff, BEFORE),
 			 run_json(diff, AFTER), "filters", json_text(diff->filters ?: ""),
 			 "differences", diff->differences, "metric", metric_names[diff->metric],
-			 "unit", units[diff->basis], "summary", diff_summary(diff).text, "gate",
-			 gate_json(gate), "warnings", json_warnings(&diff->notes), "left_out",
-			 json_count(diff->left_out), "rows", rows);
+			 "unit", units[diff->basis], "summary", diff_summary(diff).text, "headline",
+			 json_text(diff_headline(diff).text), "gate", gate_json(gate), "warnings",
+			 json_warnings(&diff->notes), "left_out", json_count(diff->left_out),
+			 "rows", rows);
 }

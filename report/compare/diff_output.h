@@ -9,11 +9,14 @@ struct error *diff_print(const struct diff *diff, size_t limit, FILE *out);
 json_t *diff_json(const struct diff *diff, const struct gate *gate);
 struct error *diff_write_page(const struct diff *diff, const struct gate *gate, FILE *out);
 
-/* Samples alone do not say "slower", "faster" or "same", but "more", "fewer" or "unclear". */
+/* Samples alone do not say "slower" or "faster", but "more" or "fewer". */
 const char *diff_verdict_name(const struct diff *diff, enum verdict verdict);
-/* The finding in one sentence. */
+
 struct diff_summary {
 	char text[256];
 };
 
+/* How many rows have each verdict, in one sentence. */
 struct diff_summary diff_summary(const struct diff *diff);
+/* The worst slowdown, and only without any the largest saving; "" if nothing changed. */
+struct diff_summary diff_headline(const struct diff *diff);

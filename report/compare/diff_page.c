@@ -18,7 +18,8 @@ struct node {
 	double cost[SIDES];
 	double change[SIDES];	 /* what the same launches cost more after than before */
 	double unmatched[SIDES]; /* of kernels that the other run lacks */
-	double unjudged[SIDES];	 /* of those that were resized, or have too little data */
+	double unjudged[SIDES];	 /* of those that were resized, or have too little data or too much
+				    noise */
 };
 
 /* Frames are matched without their lines, which a rebuild moves. NULL without memory. */
@@ -44,7 +45,8 @@ static struct error *charge(struct node *node, const struct diff_row *row, enum 
 		node->change[side] += cost * (side == BEFORE ? row->ratio - 1 : 1 - 1 / row->ratio);
 	if (row->verdict == VERDICT_NEW || row->verdict == VERDICT_GONE)
 		node->unmatched[side] += cost;
-	if (row->verdict == VERDICT_RESIZED || row->verdict == VERDICT_TOO_FEW)
+	if (row->verdict == VERDICT_RESIZED || row->verdict == VERDICT_TOO_FEW ||
+	    (row->verdict == VERDICT_UNCLEAR && row->sides[side].totals[METRIC_TIME] > 0))
 		node->unjudged[side] += cost;
 	return NULL;
 }

@@ -174,6 +174,9 @@ struct error *diff_print(const struct diff *diff, size_t limit, FILE *out)
 	print_run(diff, BEFORE, out);
 	print_run(diff, AFTER, out);
 	print_differences(diff->differences, out);
+	struct diff_summary headline = diff_headline(diff);
+	fputs(*headline.text ? "\n" : "", out);
+	text_print(out, headline.text, 0);
 	fprintf(out, "\n%s: %s\n", bases[diff->basis], diff_summary(diff).text);
 	size_t count = limit ? MIN(limit, diff->rows.count) : diff->rows.count;
 	if (count)

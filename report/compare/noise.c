@@ -127,6 +127,11 @@ double noise_with_floor(double margin, double mean_ns)
 		     mean_ns > 0 ? log1p(TIMER_GRAIN_NS / mean_ns) : 0);
 }
 
+bool noise_hides_much(double change, double doubt)
+{
+	return fmax(fabs(change), doubt) > log1p(LARGE_CHANGE);
+}
+
 double noise_chance(double share, size_t tests)
 {
 	return FALSE_ALARM_BUDGET * (share + 1 / (double)MAX(tests, 1)) / 2;

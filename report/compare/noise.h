@@ -13,8 +13,14 @@
 #define FALSE_ALARM_BUDGET 0.002
 /* Clocks and temperature differ between runs in ways that no single run shows. */
 #define NOISE_FLOOR 0.04
+/* The chance that goes with a 99% interval: what is beyond that is likely, if not significant. */
+#define DOUBT_CHANCE 0.01
+/* A change that users would want to know of. What may hide one is never called the same. */
+#define LARGE_CHANGE 0.1
 
 enum {
+	/* Stands for a variance that is known, and not estimated. */
+	MANY_DEGREES = 1000,
 	/* Fewer launches do not show their spread. */
 	FEWEST_LAUNCHES = 10,
 	DURATION_SLICES = 64,
@@ -53,5 +59,7 @@ double noise_quantile(double chance, double freedom);
 double noise_margin(struct measure before, struct measure after, double chance);
 /* Widens a margin by the floor, and by the timer's grain if `mean_ns` is not 0. */
 double noise_with_floor(double margin, double mean_ns);
+/* For a change that is not significant: whether it, or the half-width of its interval, is large. */
+bool noise_hides_much(double change, double doubt);
 /* One test's part of the budget: half is spread evenly, and half by `share`, which sums to 1. */
 double noise_chance(double share, size_t tests);

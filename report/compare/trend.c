@@ -175,7 +175,7 @@ static int by_concern(const void *a, const void *b)
 
 static bool has_ended(const struct trend *trend, const struct trend_series *series)
 {
-	size_t last = series->points.items[series->points.count - 1].run;
+	size_t last = trend_latest(series)->run;
 	for (size_t run = last + 1; run < trend->runs.count; run++) {
 		const char *model = series->key.model;
 		if (table_find(&trend->runs.items[run].models, &model, sizeof(model)))
@@ -197,11 +197,12 @@ static struct error *make_series(struct trend *trend, double min_share)
 	table_each(struct trend_series, series, &trend->series_table) {
 		struct timing_key key = { series->key.kernel, series->key.model };
 		const struct kernel_census *kernel = table_find(&kernels, &key, sizeof(key));
-		trend_judge(series, noise_chance(series->share / shares,
-						 table_count(&trend->series_table)));
-		series->has_ended = has_ended(trend, series);
-		if (series->has_ended)
+		TRY(trend_judge(series, noise_chance(series->share / shares,
+						     table_count(&trend->series_table))));
+		if (has_ended(trend, series)) {
+			series->verdict = TREND_GONE;
 			series->regression = NULL;
+		}
 		if (kernel->largest_share < min_share)
 			trend->left_out++;
 		else

@@ -1,18 +1,27 @@
-/* Time per launch over many runs, with the steps that stand out from the runs before them. */
+/* Time per launch over many runs, and whether it has become slower. */
 #pragma once
 
 #include "report/compare/timings.h"
 
 enum {
-	/* So many runs must come before one that is judged. */
+	/* So many runs must come before the latest, to show the noise. */
 	TREND_WARM_UP = 2
 };
 
-enum step {
-	STEP_NONE,
-	STEP_SLOWER,
-	STEP_FASTER,
-	STEP_RESIZED, /* other numbers of threads: the series starts anew */
+enum trend_jump {
+	JUMP_NONE,
+	JUMP_SLOWER,
+	JUMP_FASTER,
+	JUMP_RESIZED, /* other numbers of threads: the series starts anew */
+};
+
+enum trend_verdict {
+	TREND_SLOWER,
+	TREND_TOO_NOISY,
+	TREND_SAME,    /* or faster */
+	TREND_TOO_FEW, /* it is new, or just resized */
+	TREND_GONE,    /* the latest run on its model lacks it */
+	TREND_VERDICTS
 };
 
 struct trend_point {
@@ -22,9 +31,9 @@ struct trend_point {
 	struct shape shape;
 	size_t shape_count;
 	bool is_estimate;
-	/* What the earlier runs led one to expect, and the margin of its logarithm; or 0. */
+	/* The level that it is set against, and the margin of its logarithm; or 0. */
 	double baseline, margin;
-	enum step step;
+	enum trend_jump jump;
 };
 
 /* A kernel with one shape, or with its lesser shapes together, on one model of GPU. */
@@ -34,13 +43,19 @@ struct trend_series {
 	VEC(struct trend_point) points;
 	double share; /* the largest in any run */
 	bool is_communication;
-	bool has_ended; /* the latest run on its model lacks it */
-	/* The step up that the latest run has not come back from, or NULL. */
+	enum trend_verdict verdict;
+	/* If it is slower: the run since which it has been. Its baseline is the best level before.
+	 */
 	const struct trend_point *regression;
 };
 
-/* Sets the steps and the regression. Each point is a false alarm with at most that chance. */
-void trend_judge(struct trend_series *series, double chance);
+static inline const struct trend_point *trend_latest(const struct trend_series *series)
+{
+	return &series->points.items[series->points.count - 1];
+}
+
+/* Sets the jumps, the verdict and the regression. `chance` is that of a false alarm. */
+struct error *trend_judge(struct trend_series *series, double chance);
 
 /* What is kept of a timing when its run is closed. */
 struct trend_sample {

@@ -27,8 +27,8 @@ static json_t *differences_json(const struct trend *trend, size_t index)
 
 static json_t *point_json(const struct trend *trend, const struct trend_point *point)
 {
-	static const char *const steps[] = {
-		[STEP_SLOWER] = "slower", [STEP_FASTER] = "faster", [STEP_RESIZED] = "resized"
+	static const char *const jumps[] = {
+		[JUMP_SLOWER] = "slower", [JUMP_FASTER] = "faster", [JUMP_RESIZED] = "resized"
 	};
 	return json_pack(
 		"{so so so so sf ss so so ss? sb sb}", "run", json_count(point->run), "label",
@@ -37,22 +37,59 @@ static json_t *point_json(const struct trend *trend, const struct trend_point *p
 		"share", point->share, "shape", shape_text(&point->shape, point->shape_count).text,
 		"baseline_ns", json_known(point->baseline), "noise",
 		point->margin > 0 ? json_real(expm1(fmin(point->margin, 20))) : json_null(), "step",
-		steps[point->step], "regression", point->step == STEP_SLOWER, "estimated",
+		jumps[point->jump], "regression", point->jump == JUMP_SLOWER, "estimated",
 		point->is_estimate);
 }
 
 static json_t *series_json(const struct trend *trend, const struct trend_series *series)
 {
+	static const char *const verdicts[] = { [TREND_SLOWER] = "slower",
+						[TREND_TOO_NOISY] = "too noisy",
+						[TREND_SAME] = "same",
+						[TREND_TOO_FEW] = "too few",
+						[TREND_GONE] = "gone" };
 	json_t *object = json_object(), *points = json_array();
 	timing_key_json(&object, &series->key, series->shape_count);
 	json_put(&object, "communication", json_boolean(series->is_communication));
-	json_put(&object, "ended", json_boolean(series->has_ended));
+	json_put(&object, "ended", json_boolean(series->verdict == TREND_GONE));
+	json_put(&object, "verdict", json_string(verdicts[series->verdict]));
 	json_put(&object, "slower_since",
 		 series->regression ? json_count(series->regression->run) : json_null());
 	vec_each(point, &series->points)
 		json_push(&points, point_json(trend, point));
 	json_put(&object, "points", points);
 	return object;
+}
+
+struct trend_summary {
+	char text[256];
+};
+
+static struct trend_summary summary_of(const struct trend *trend)
+{
+	static const char *const words[] = { [TREND_SLOWER] = "slower than before",
+					     [TREND_TOO_NOISY] = "too noisy to judge",
+					     [TREND_SAME] = "not slower",
+					     [TREND_TOO_FEW] = "not judged, as new or just resized",
+					     [TREND_GONE] = "gone" };
+	size_t counts[TREND_VERDICTS] = { 0 }, used = 0;
+	vec_each(series, &trend->series)
+		counts[(*series)->verdict]++;
+	size_t current = trend->series.count - counts[TREND_GONE];
+	if (counts[TREND_TOO_FEW] == current)
+		return (struct trend_summary){ "none has enough like runs before it to be judged" };
+	struct trend_summary summary;
+	for (enum trend_verdict verdict = 0; verdict < TREND_VERDICTS; verdict++) {
+		char *end = summary.text + used;
+		size_t room = sizeof(summary.text) - used;
+		if (verdict == TREND_SAME && !used)
+			used += (size_t)snprintf(end, room,
+						 "none is slower than before, beyond the noise");
+		else if (counts[verdict])
+			used += (size_t)snprintf(end, room, "%s%u %s", used ? "; " : "",
+						 (unsigned)counts[verdict], words[verdict]);
+	}
+	return summary;
 }
 
 json_t *trend_json(const struct trend *trend)
@@ -67,15 +104,16 @@ json_t *trend_json(const struct trend *trend)
 	}
 	vec_each(one, &trend->series)
 		json_push(&series, series_json(trend, *one));
-	return json_pack("{so so so so so}", "runs", runs, "filters",
-			 json_text(trend->filters ?: ""), "warnings", json_warnings(&trend->notes),
-			 "left_out", json_count(trend->left_out), "series", series);
+	return json_pack("{so ss so so so so}", "runs", runs, "summary", summary_of(trend).text,
+			 "filters", json_text(trend->filters ?: ""), "warnings",
+			 json_warnings(&trend->notes), "left_out", json_count(trend->left_out),
+			 "series", series);
 }
 
 static void print_regression(const struct trend *trend, const struct trend_series *series,
 			     FILE *out)
 {
-	const struct trend_point *latest = &series->points.items[series->points.count - 1];
+	const struct trend_point *latest = trend_latest(series);
 	double then = series->regression->baseline, now = latest->mean.value;
 	struct shape_text shape = shape_text(&series->key.shape, series->shape_count);
 	int used = fprintf(out, "%+7.1f%% %9s %9s  ", 100 * (now / then - 1),
@@ -91,29 +129,14 @@ static void print_regression(const struct trend *trend, const struct trend_serie
 
 void trend_print(const struct trend *trend, FILE *out)
 {
-	size_t slower = 0, judged = 0, unjudged = 0;
-	vec_each(item, &trend->series) {
-		const struct trend_series *series = *item;
-		bool has_margin = series->points.items[series->points.count - 1].margin > 0;
-		slower += series->regression != NULL;
-		judged += !series->has_ended && has_margin;
-		unjudged += !series->has_ended && !has_margin;
-	}
-	fprintf(out, "%zu run%s, %zu series: ", trend->runs.count,
-		trend->runs.count == 1 ? "" : "s", trend->series.count);
-	if (slower)
-		fprintf(out, "%zu slower than before.\n%8s %9s %9s  KERNEL\n", slower, "CHANGE",
-			"BEFORE", "LATEST");
-	else
-		fputs(judged ? "none is slower than before, beyond the noise.\n"
-			     : "none has enough like runs before it to be judged.\n",
-		      out);
+	fprintf(out, "%zu run%s, %zu series: %s.\n", trend->runs.count,
+		trend->runs.count == 1 ? "" : "s", trend->series.count, summary_of(trend).text);
+	if (trend->series.count && trend->series.items[0]->regression)
+		fprintf(out, "%8s %9s %9s  KERNEL\n", "CHANGE", "BEFORE", "LATEST");
 	vec_each(series, &trend->series) {
 		if ((*series)->regression)
 			print_regression(trend, *series, out);
 	}
-	if (judged && unjudged)
-		fprintf(out, "... and %zu not judged: new, or just resized.\n", unjudged);
 	if (trend->left_out)
 		fprintf(out, "... and %zu below --min-share.\n", trend->left_out);
 }

@@ -44,7 +44,7 @@ const tint = async (locator) => (await locator.getAttribute("style")).match(/--(
 
 test("the diff says what differs, and ranks the slowdown first", () =>
 	visit("diff before.data after.data --fail-above 50", "diff", async () => {
-		assert.match(await page.textContent("#answer"), /1 slower, 1 faster, 1 new, 1 gone.*gemm<…>: \+(19|20)\.\d%/);
+		assert.match(await page.textContent("#answer"), /^The worst slowdown is in gemm<…>: \+(19|20)\.\d%.*1 slower, 1 faster, 1 new, 1 gone/);
 		assert.match(await page.textContent("#gate"), /^Gate passed/);
 		assert.equal(await page.locator("#filters").count(), 0);
 		assert.match(await page.textContent("#differences"), /Driver.*12\.4.*12\.8.*libblas\.so\.2/);
@@ -70,7 +70,7 @@ test("its flame graph colours what changed, zooms, and shows either run", () =>
 test("two like runs colour nothing", () =>
 	visit("diff night-1-0.data night-2-0.data", "alike", async () => {
 		await frame("set_up").hover();
-		assert.match(await page.textContent("#pointed"), /^set_up100(\.0)?% resized or too rare to judge/);
+		assert.match(await page.textContent("#pointed"), /^set_up100(\.0)?% resized, or too rare or noisy to judge/);
 		await frame("step").click();
 		const frames = await page.locator("#flame button").all();
 		assert.deepEqual([...new Set(await Promise.all(frames.map(tint)))], ["neutral"]);
@@ -78,12 +78,12 @@ test("two like runs colour nothing", () =>
 
 test("the trend has a line for each model, and flags the night of the slowdown", () =>
 	visit(`trend ${fs.readdirSync(inFolder("")).filter((name) => name.startsWith("night")).join(" ")}`, "trend", async () => {
-		assert.equal(await page.textContent("#answer"), "1 of 14 series is slower than before.");
+		assert.match(await page.textContent("#answer"), /^14 series: 1 slower than before/);
 		const card = page.locator(".card").first();
 		assert.match(await card.innerText(), /gemm.*Made-up GPU: .*▲ \+\d\d\.\d% since 2025-03-09.*Newer made-up GPU/s);
 		assert.deepEqual([await card.locator(".course").count(), await page.locator(".mark.slower").count()], [2, 1]);
 		await card.getByRole("img", { name: "2025-03-12 01:00" }).focus();
-		assert.match(await card.locator(".readout").textContent(), /^2025-03-12.*900 launches.*within their noise/);
+		assert.match(await card.locator(".readout").textContent(), /^2025-03-12.*900 launches.*on like runs/);
 		assert.match(await page.textContent("#runs"), /night-9-0\.data▲ 1Driver: for CUDA 12\.4 → for CUDA 12\.8/);
 		await page.getByLabel("Filter kernels").fill("ADAM");
 		assert.deepEqual((await page.locator(".card h3").allTextContents()).sort(), ["adam", "fused_adam"]);

@@ -46,6 +46,7 @@ import { changeText, dateText, filtersNote, kernelNamer, tableOf, valueText, war
  * @property {string} metric
  * @property {string} unit
  * @property {string} summary
+ * @property {string} headline
  * @property {{outcome: string, reason: string} | null} gate
  * @property {CompareWarning[]} warnings
  * @property {number} left_out
@@ -58,7 +59,7 @@ const ROWS_OPENED = 3;
 const LONGEST_NAME = 120;
 const VERDICT_MEANINGS = new Map([
 	["same", "The change is within the noise."],
-	["unclear", "Its samples and its share of them did not both move beyond the noise, in one direction."],
+	["unclear", "The noise could hide a large change. With samples alone: they and their share did not both move one way."],
 	["too few", "There are too few launches or samples to tell change from noise."],
 	["resized", "Its launches have other numbers of threads, and so may do other work."],
 	["new", "Only the run after has it."],
@@ -195,14 +196,7 @@ function showDiff(data) {
 	const title = data.runs.map((run) => (byLabel && run.label) || run.path).join(" → ");
 	const origins = data.runs.map((run) => [run.label && byLabel ? run.path : run.label, dateText(run.started)].filter(Boolean).join(", "));
 	document.title = `${title} – gpusample diff`;
-	const [top] = data.rows;
-	const answer = make(
-		"p",
-		"answer",
-		`${data.summary} `,
-		top?.significant && `The largest change is in ${top.short_name}: `,
-		top?.significant && make("span", `verdict ${top.verdict}`, changeText(top.change ?? 0)),
-	);
+	const answer = make("p", "answer", `${data.headline} ${data.summary}`.trim());
 	const header = make(
 		"header",
 		"",

@@ -16,7 +16,7 @@ import { changeText, durationText, legendItem, valueText } from "./parts.js";
  * @property {number[]} cost
  * @property {number[]} change What the run's launches cost more after than before.
  * @property {number[]} unmatched The cost of kernels that the other run lacks.
- * @property {number[]} unjudged The cost of those that were resized, or have too little data.
+ * @property {number[]} unjudged The cost of those that were resized, or have too little data or too much noise.
  * @property {number[]} [share] Of a line: its part of the kernel's samples.
  * @property {DiffFrame} [above]
  * @property {DiffFrame[]} [below]
@@ -87,7 +87,7 @@ function describeFrame(data, frame, side) {
 	if (row) parts.push(`${row.verdict}: ${valueText(data, row, "before")} → ${valueText(data, row, "after")}${data.unit === "samples" ? "" : " per launch"}`);
 	else if (ratio !== 1) parts.push(`${changeText(ratio - 1)} ${data.unit === "samples" ? "from the clear changes alone" : "for the same launches"}`);
 	else if (frame.unmatched[side] + frame.unjudged[side] < frame.cost[side] / 2) parts.push("no change beyond the noise");
-	if (!row && frame.unjudged[side]) parts.push(`${formatShare(frame.unjudged[side] / frame.cost[side])} resized or too rare to judge`);
+	if (!row && frame.unjudged[side]) parts.push(`${formatShare(frame.unjudged[side] / frame.cost[side])} resized, or too rare or noisy to judge`);
 	if (!row && frame.unmatched[side]) parts.push(`${formatShare(frame.unmatched[side] / frame.cost[side])} ${side ? "new" : "gone"}`);
 	return [...parts, `in all, ${totals.join(" → ")}`].join(" · ");
 }

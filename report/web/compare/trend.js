@@ -27,13 +27,14 @@ import { changeText, dateText, durationText, filtersNote, kernelNamer, legendIte
  * @property {string | null} gpu
  * @property {string} shape
  * @property {boolean} communication
- * @property {boolean} ended
+ * @property {"slower" | "too noisy" | "same" | "too few" | "gone"} verdict
  * @property {number | null} slower_since
  * @property {TrendPoint[]} points
  *
  * @typedef {object} TrendData
  * @property {{path: string, label: string, started: string, differences: Difference[]}[]} runs
  * @property {string} filters
+ * @property {string} summary
  * @property {CompareWarning[]} warnings
  * @property {number} left_out
  * @property {TrendSeries[]} series
@@ -129,7 +130,7 @@ function describePoint({ label, mean_ns, estimated, launches, shape, baseline_ns
 	const what = `${dateText(label)}: ${durationText(mean_ns, estimated)}, ${counted(launches ?? 0, "launch")}`;
 	if (step === "resized") return `${what}. Resized to ${shape}.`;
 	if (baseline_ns === null || noise === null) return `${what}. Too few runs before it to judge.`;
-	return `${what}. ${changeText(mean_ns / baseline_ns - 1)} on earlier runs, ${step ? "beyond" : "within"} their noise of ±${formatShare(noise)}.`;
+	return `${what}. ${changeText(mean_ns / baseline_ns - 1)} on ${step ? "earlier" : "like"} runs, whose noise is ±${formatShare(noise)}.`;
 }
 
 /**
@@ -170,7 +171,7 @@ function chartLine({ points }, { x, y }, readout) {
  * @param {TrendSeries} line
  * @returns {Content[]}
  */
-function lineStatus(data, { points, slower_since, ended }) {
+function lineStatus(data, { points, slower_since, verdict }) {
 	const labels = shortLabels(data);
 	const latest = points[points.length - 1];
 	const since = points.find((point) => point.run === slower_since);
@@ -179,7 +180,8 @@ function lineStatus(data, { points, slower_since, ended }) {
 		const change = changeText(latest.mean_ns / since.baseline_ns - 1);
 		return [`${figure} `, make("span", "verdict slower", `▲ ${change}`), ` since ${labels[since.run]}`];
 	}
-	const note = ended ? `last seen ${labels[latest.run]}` : `${formatShare(latest.share)} of the run`;
+	if (verdict === "too noisy") return [`${figure} `, make("span", "verdict undecided", "too noisy to judge")];
+	const note = verdict === "gone" ? `last seen ${labels[latest.run]}` : `${formatShare(latest.share)} of the run`;
 	return [figure, make("span", "quiet", ` · ${note}`)];
 }
 
@@ -232,7 +234,7 @@ function chartsSection(data) {
 		make("span", "slower", "▲ slower"),
 		make("span", "faster", "▼ faster"),
 		make("span", "resized", "■ resized"),
-		legendItem("noise-fill", "noise of the earlier runs"),
+		legendItem("noise-fill", "noise between runs"),
 	);
 	const heading = models.length === 1 && models[0] ? `Time per launch on ${models[0]}` : "Time per launch";
 	return make("section", "", make("h2", "", heading), make("div", "toolbar", search, legend), list);
@@ -267,16 +269,11 @@ function showTrend(data) {
 	document.title = "gpusample trend";
 	const labels = shortLabels(data);
 	const ends = [labels[0], labels[labels.length - 1]];
-	const slower = data.series.filter((line) => line.slower_since !== null).length;
-	const current = data.series.filter((line) => !line.ended);
-	const unjudged = current.filter((line) => !line.points.at(-1)?.noise).length;
-	const isJudged = unjudged < current.length;
-	const calm = isJudged ? "No kernel is slower than before, beyond the noise." : "No kernel has enough like runs before it to be judged.";
+	const isSlower = data.series.some((line) => line.verdict === "slower");
 	const answer = make(
 		"p",
 		"answer",
-		slower ? make("span", "verdict slower", `${slower} of ${data.series.length} series ${slower === 1 ? "is" : "are"} slower than before.`) : calm,
-		isJudged && unjudged > 0 && ` Not judged, as new or just resized: ${unjudged}.`,
+		make("span", isSlower ? "verdict slower" : "", `${data.series.length} series: ${data.summary}.`),
 		data.left_out > 0 && make("span", "quiet", ` ${data.left_out} more lie below --min-share.`),
 	);
 	const header = make(

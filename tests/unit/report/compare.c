@@ -111,6 +111,30 @@ Test(compare, changes_rank_by_the_time_that_they_cost)
 	assert_equal(compare_with_limit(1.5), GATE_PASSED);
 }
 
+Test(compare, the_headline_names_the_worst_slowdown_and_not_the_largest_saving)
+{
+	WRITE("before", KERNELS(STEADY("saved", 100, 9e5), STEADY("worst", 100, 2e5),
+				STEADY("steep", 100, 1e4)));
+	WRITE("after", KERNELS(STEADY("saved", 100, 3e5), STEADY("worst", 100, 2.5e5),
+			       STEADY("steep", 100, 2e4)));
+	assert_equal(compare(), GATE_REGRESSED);
+	assert_contains(diff_headline(&diff).text, "The worst slowdown is in worst: +2");
+}
+
+Test(compare, a_large_change_that_noise_hides_is_unclear)
+{
+	for (enum side side = 0; side < SIDES; side++) {
+		uint64_t same_draws = 3;
+		assert_ok(made_run_write(
+			&(struct made_run){ KERNELS({ "a", .launches = 12, .spread = 0.9,
+						      .mean_ns = side ? 1.87e5 : 1e5 }) },
+			side ? "after" : "before", &same_draws));
+	}
+	assert_equal(compare(), GATE_UNDECIDED);
+	assert_verdicts("a unclear");
+	cr_assert_str_eq(diff_headline(&diff).text, "Noise may hide a slowdown in a: +87.0%.");
+}
+
 Test(compare, a_tuned_launch_is_compared_and_a_larger_problem_is_not)
 {
 	WRITE("before", KERNELS(STEADY("a", 100, 1e5, .blocks = 64, .threads = 128)));
@@ -326,34 +350,6 @@ Test(compare, commands_that_differ_only_far_along_differ)
 	}
 	assert_equal(compare(), GATE_PASSED);
 	assert_equal(json_array_size(diff.differences), 1);
-}
-
-/* One letter for each run: . for no step, and else S(lower), F(aster) or R(esized). */
-static void assert_steps(const double *means, const char *expected, size_t slower_since)
-{
-	struct trend_series series = { 0 };
-	char steps[32] = "";
-	for (size_t i = 0; expected[i]; i++)
-		assert_ok(vec_add(&series.points,
-				  (struct trend_point){ i,
-							{ 1e3 * fabs(means[i]), 0, 99 },
-							.threads = 1 + (means[i] < 0) }));
-	trend_judge(&series, FALSE_ALARM_BUDGET);
-	vec_each(point, &series.points)
-		steps[point->run] = ".SFR"[point->step];
-	cr_assert_str_eq(steps, expected);
-	assert_equal(series.regression ? series.regression->run : 0, slower_since);
-	vec_free(&series.points);
-}
-
-Test(compare, a_trend_flags_only_what_is_beyond_the_earlier_noise)
-{
-	assert_steps((double[]){ 100, 101, 100, 120, 121, 120 }, "...S..", 3);
-	assert_steps((double[]){ 100, 112, 91, 108, 95, 120 }, "......", 0);
-	assert_steps((double[]){ 100, 101, 100, 100, 130, 100, 101 }, "....SF.", 0);
-	assert_steps((double[]){ 100, 150 }, "..", 0);
-	/* A negative mean stands for a launch with twice the threads. */
-	assert_steps((double[]){ 100, 100, 100, -200, -201, -250 }, "...R.S", 5);
 }
 
 Test(compare, a_trend_goes_by_date_and_keeps_models_apart)

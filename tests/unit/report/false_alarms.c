@@ -113,7 +113,7 @@ static size_t follow(const char *const *paths, bool *has_regressed_ret)
 	size_t steps = 0;
 	vec_each(series, &trend.series) {
 		vec_each(point, &(*series)->points)
-			steps += point->step != STEP_NONE;
+			steps += point->jump != JUMP_NONE;
 	}
 	const struct trend_series *top = trend.series.items[0];
 	*has_regressed_ret = top->regression && *top->key.kernel == 'a';
