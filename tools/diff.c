@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "report/compare/diff_output.h"
-#include "report/compare/shifts.h"
+#include "report/compare/diff/diff_output.h"
+#include "report/compare/diff/shifts.h"
 #include "tools/tools.h"
 
 /* Without --min-share, a kernel below this is shown, but cannot trip the gate. */

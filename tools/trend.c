@@ -1,4 +1,4 @@
-#include "report/compare/trend.h"
+#include "report/compare/trend/trend.h"
 #include "report/compare/page.h"
 #include "tools/tools.h"
 

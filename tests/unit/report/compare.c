@@ -1,10 +1,10 @@
 /* What diff, its gate and trend make of recordings with known contents. */
 #include <math.h>
 
-#include "report/compare/diff_output.h"
-#include "report/compare/line_map.h"
-#include "report/compare/shifts.h"
-#include "report/compare/trend.h"
+#include "report/compare/diff/diff_output.h"
+#include "report/compare/diff/line_map.h"
+#include "report/compare/diff/shifts.h"
+#include "report/compare/trend/trend.h"
 #include "tests/support/child.h"
 #include "tests/support/made_run.h"
 

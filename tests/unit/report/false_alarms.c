@@ -3,8 +3,8 @@
  * of noise. `make false-alarms` runs many more rounds, and prints the counts.
  */
 #include "base/text.h"
-#include "report/compare/gate.h"
-#include "report/compare/trend.h"
+#include "report/compare/diff/gate.h"
+#include "report/compare/trend/trend.h"
 #include "tests/support/child.h"
 #include "tests/support/made_run.h"
 

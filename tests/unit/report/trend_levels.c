@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "report/compare/trend.h"
+#include "report/compare/trend/trend.h"
 #include "tests/support/child.h"
 
 #define COURSE(...) (double[]){ __VA_ARGS__ }, ARRAY_SIZE(((double[]){ __VA_ARGS__ }))

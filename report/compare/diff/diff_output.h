@@ -1,7 +1,7 @@
 /* A diff as a table, as JSON and as a page with a differential flame graph. */
 #pragma once
 
-#include "report/compare/gate.h"
+#include "report/compare/diff/gate.h"
 
 /* `limit` rows, or all for 0. */
 struct error *diff_print(const struct diff *diff, size_t limit, FILE *out);

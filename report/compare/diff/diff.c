@@ -1,4 +1,4 @@
-#include "report/compare/diff.h"
+#include "report/compare/diff/diff.h"
 
 #include <math.h>
 #include <stdarg.h>

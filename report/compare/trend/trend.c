@@ -1,4 +1,4 @@
-#include "report/compare/trend.h"
+#include "report/compare/trend/trend.h"
 
 #include <math.h>
 

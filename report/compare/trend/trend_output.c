@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "report/compare/run_metadata.h"
-#include "report/compare/trend.h"
+#include "report/compare/trend/trend.h"
 #include "report/tables/stats.h"
 
 static const char *name_of(const struct trend_run *run)

@@ -1,4 +1,4 @@
-#include "report/compare/line_map.h"
+#include "report/compare/diff/line_map.h"
 
 #include <ctype.h>
 #include <stddef.h>

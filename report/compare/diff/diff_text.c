@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "report/compare/diff_output.h"
+#include "report/compare/diff/diff_output.h"
 #include "report/tables/stats.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "report/compare/gate.h"
+#include "report/compare/diff/gate.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "report/compare/diff_output.h"
+#include "report/compare/diff/diff_output.h"
 #include "symbolize/host/demangle.h"
 
 const char *diff_verdict_name(const struct diff *diff, enum verdict verdict)

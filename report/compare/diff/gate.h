@@ -1,7 +1,7 @@
 /* The decision behind diff --fail-above. It never passes what it could not judge. */
 #pragma once
 
-#include "report/compare/diff.h"
+#include "report/compare/diff/diff.h"
 
 enum gate_outcome {
 	GATE_PASSED,

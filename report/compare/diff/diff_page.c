@@ -4,7 +4,7 @@
  */
 #include <math.h>
 
-#include "report/compare/diff_output.h"
+#include "report/compare/diff/diff_output.h"
 #include "report/compare/page.h"
 #include "symbolize/host/demangle.h"
 

@@ -1,9 +1,9 @@
-#include "report/compare/shifts.h"
+#include "report/compare/diff/shifts.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "report/compare/line_map.h"
+#include "report/compare/diff/line_map.h"
 
 /* Samples are not independent draws, so a share must also move by this much. */
 #define SMALLEST_SHIFT 0.02

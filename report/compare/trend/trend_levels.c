@@ -5,7 +5,7 @@
  */
 #include <math.h>
 
-#include "report/compare/trend.h"
+#include "report/compare/trend/trend.h"
 
 /* A few runs may agree by luck, so they are joined by runs that differ by this much. */
 #define PRIOR_SPREAD 0.012
