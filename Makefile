@@ -38,7 +38,7 @@ LIBS := -lbpf -ldw -lelf -lsqlite3 -lzstd -llz4 -ljansson -lunistring -liberty -
 
 # $(call sources,FOLDERS): the C and assembler files in them, at any depth.
 sources = $(sort $(shell find $(1) -name '*.[cS]'))
-LIBRARY_SOURCES := $(filter-out %.bpf.c sampler/agent/% sampler/doctor/examiner/%, \
+LIBRARY_SOURCES := $(filter-out %.bpf.c sampler/agent/% sampler/doctor/examiner/% sampler/health/nvml/%, \
 	$(call sources,base profile cubin bpf symbolize sampler report))
 TOOL_SOURCES := $(wildcard tools/*.c)
 AGENT_SOURCES := $(call sources,sampler/agent) base/packet.c base/communication.c
@@ -103,6 +103,6 @@ include tests/tests.mk
 include $(filter-out tests/sim/sim.mk,$(wildcard sampler/*/*.mk tools/*/*.mk tests/workloads/*/*.mk tests/*/*.mk packaging/*.mk))
 
 clean:
-	rm -rf $(filter-out $(BUILD)/cuda,$(wildcard $(BUILD)/*))
+	rm -rf $(filter-out $(BUILD)/cuda $(BUILD)/nvml,$(wildcard $(BUILD)/*))
 
 endif

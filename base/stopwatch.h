@@ -28,6 +28,11 @@ static inline uint64_t stopwatch_read(const struct stopwatch *watch)
 	return stopwatch_sum(watch->word);
 }
 
+static inline bool stopwatch_is_running(const struct stopwatch *watch)
+{
+	return watch->word & 1;
+}
+
 static inline void stopwatch_run(struct stopwatch *watch, bool running)
 {
 	for (uint64_t word = watch->word; (word & 1) != running;) {

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "profile/health.h"
 #include "profile/migration.h"
 #include "profile/secrets.h"
 #include "profile/vetting.h"
@@ -119,6 +120,8 @@ static struct error *check_references(const struct recording *recording)
 	CHECK(tied_sum, shape_id, shape, 1)
 	CHECK(tied_sum, stack_id, stack, 0)
 	CHECK(busy, gpu_id, gpu, 1)
+	CHECK(health, gpu_id, gpu, 1)
+	CHECK(other_process, gpu_id, gpu, 1)
 	CHECK(host_cell, process_id, process, 1)
 	CHECK(host_cell, gpu_id, gpu, 0)
 	CHECK(host_sum, cell_id, host_cell, 1)
@@ -130,6 +133,10 @@ static struct error *check_references(const struct recording *recording)
 	CHECK(sample, stall_id, stall, 1)
 	CHECK(function_sum, function_id, function, 1)
 #undef CHECK
+	vec_each(row, &recording->health) {
+		if (row->figure >= HEALTH_FIGURES)
+			return error_new("table health has an unknown figure");
+	}
 	vec_each(frame, &recording->frame) {
 		if (frame->role >= ROLE_COUNT)
 			return error_new("a frame has an unknown role");
@@ -367,7 +374,17 @@ static struct error *copy_summary(struct recording *to, const struct recording *
 	COPY(counter);
 	COPY(process);
 	COPY(gpu);
+	COPY(other_process);
 #undef COPY
+	struct health_row *sum = NULL;
+	vec_each(row, &from->health) {
+		if (!sum || sum->gpu_id != row->gpu_id || sum->figure != row->figure) {
+			TRY(vec_add(&to->health, (struct health_row){ row->gpu_id, row->figure }));
+			sum = &to->health.items[to->health.count - 1];
+		}
+		sum->readings += row->readings;
+		sum->total += row->total;
+	}
 	vec_each(row, &from->usage) {
 		if (!to->usage.count || to->usage.items[to->usage.count - 1].gpu_id != row->gpu_id)
 			TRY(vec_add(&to->usage, (struct usage_row){ row->gpu_id }));

@@ -48,7 +48,7 @@ struct error *recording_load_outline(struct recording *recording, const char *pa
 void recording_deinit(struct recording *recording);
 /*
  * Frees all but what says how it was made: meta, counter, process and gpu. Of usage, each GPU keeps
- * one row, with its sum.
+ * one row, with its sum, and of health one for each figure.
  */
 struct error *recording_shrink(struct recording *recording);
 

@@ -144,6 +144,14 @@ struct busy_row {
 	int64_t gpu_id, slice, recorded_ns, traced_ns, busy_ns, communication_ns;
 };
 
+struct health_row {
+	int64_t gpu_id, figure, slice, readings, total;
+};
+
+struct other_process_row {
+	int64_t gpu_id, pid, readings, memory_kib;
+};
+
 struct host_cell_row {
 	int64_t id, process_id, gpu_id;
 	const char *metric, *activity;
@@ -214,6 +222,8 @@ struct source_row {
 	T(cell_sum, "nnnnnn", 3)                                                                   \
 	T(tied_sum, "nnnn", 3)                                                                     \
 	T(busy, "nnnnnn", 2)                                                                       \
+	T(health, "nnnnn", 3)                                                                      \
+	T(other_process, "nnnn", 2)                                                                \
 	T(host_cell, "#nnttnn", 0)                                                                 \
 	T(host_sum, "nnnnnn", 3)                                                                   \
 	T(cubin, "#tnb", 0)                                                                        \

@@ -77,6 +77,15 @@ CREATE TABLE busy(
 	busy_ns INTEGER NOT NULL, communication_ns INTEGER NOT NULL,
 	PRIMARY KEY(gpu_id, slice)) WITHOUT ROWID;
 
+-- NVML's readings of a whole GPU, summed. profile/health.h has the figures and their units.
+CREATE TABLE health(
+	gpu_id INTEGER, figure INTEGER, slice INTEGER, readings INTEGER NOT NULL, total INTEGER NOT NULL,
+	PRIMARY KEY(gpu_id, figure, slice)) WITHOUT ROWID;
+-- Processes on a GPU that were not recorded. `memory_kib` is a sum over the readings that had them.
+CREATE TABLE other_process(
+	gpu_id INTEGER, pid INTEGER, readings INTEGER NOT NULL, memory_kib INTEGER NOT NULL,
+	PRIMARY KEY(gpu_id, pid)) WITHOUT ROWID;
+
 -- Amounts that are no kernel's. `metric` is cpu, idle or sync, or for memory transfers time or bytes.
 -- `activity` ends the stacks, as [blocked] does. `gpu_id` is 0 for cpu and sync. Events whose
 -- durations differ by more than a factor of 4 are kept apart by `duration_class`. `in_short_gap`

@@ -157,6 +157,7 @@ static void coarsen(struct writer *writer)
 		      "sum(recorded_ns), sum(traced_ns), sum(busy_ns), sum(communication_ns)"));
 	execute(writer,
 		MERGE("host_sum", "cell_id, stack_id", "sum(amount), sum(weight), sum(stacks)"));
+	execute(writer, MERGE("health", "gpu_id, figure", "sum(readings), sum(total)"));
 #undef MERGE
 	writer->slice_ns *= 2;
 }

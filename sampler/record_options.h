@@ -18,6 +18,7 @@ struct record_progress {
 
 struct record_options {
 	const char *path, *agent_path, *label;
+	const char *nvml_reader_path;	  /* NULL to leave NVML alone */
 	const char *invocation, *version; /* kept in the recording */
 	const pid_t *pids;
 	size_t pid_count;
@@ -29,7 +30,7 @@ struct record_options {
 	struct agent_settings settings;
 	double overhead;
 	unsigned cpu_rate; /* CPU samples for each second that a thread runs; 0 for none */
-	bool keep_sources, keep_secrets, may_use_bpf, may_use_agent;
+	bool keep_sources, keep_secrets, may_use_bpf, may_use_agent, may_use_nvml;
 	bool insists_on_sampling; /* the user has named a mode */
 	bool may_probe_driver;	  /* where there is no agent */
 	struct debug_log *log;	  /* may be NULL */

@@ -193,6 +193,7 @@ static struct error *run_loop(struct recorder *recorder)
 		bool signalled = signals_handle(recorder->signals, recorder->command);
 		TRY(target_set_extend(&recorder->target_set));
 		TRY(request_stop_if_due(recorder, signalled));
+		TRY(health_monitor_collect(&recorder->context.health));
 		TRY(target_set_collect(&recorder->target_set, begin_if_due, recorder));
 		debug_log_flush(recorder->session->log);
 		uint64_t now = clock_now();
@@ -377,12 +378,14 @@ struct error *record(const struct record_options *options, struct listener *list
 	context->session.keep_sources = options->keep_sources;
 	context->session.keep_secrets = options->keep_secrets;
 	context->session.log = options->log;
+	context->health = (struct health_monitor){ &context->session, options->nvml_reader_path };
 	context->settings = options->settings;
 	context->overhead = options->overhead;
 	context->insists_on_sampling = options->insists_on_sampling;
 
 	struct error *error = run(&recorder);
 	close_descriptor(&listener->fd);
+	health_monitor_deinit(&context->health);
 	if (recorder.timed_out && options->kill_signal && command->pid && !command->ended)
 		kill(command->pid, options->kill_signal);
 	context->session.is_discarded =

@@ -157,12 +157,29 @@ static struct error *watch_for_suspension(struct target *target)
 	return coverage_add_stop(&target->launches.busy.coverage, stop);
 }
 
+static struct error *record_health(struct target *target)
+{
+	if (target->state != AGENT_WAITING && target->state != AGENT_SAMPLING)
+		return NULL;
+	bool is_in_range = session_has_begun(target->session) &&
+			   stopwatch_is_running(&target->link.shared->in_range);
+	for (size_t i = 0; i < AGENT_MAX_DEVICES; i++) {
+		const struct known_gpu *gpu = &target->gpus.gpus[i];
+		if (*gpu->uuid)
+			TRY(health_monitor_record(&target->context->health, &gpu->row,
+						  (pid_t)target->row.pid, is_in_range,
+						  &target->health[i]));
+	}
+	return NULL;
+}
+
 struct error *target_collect(struct target *target)
 {
 	TRY(watch_for_suspension(target));
 	target_counters_skip_early(target);
 	target->link.shared->is_delayed = target->context->is_delayed;
 	TRY(target_take_messages(target));
+	TRY(record_health(target));
 	TRY(idle_watch_collect(&target->idle));
 	TRY(take_launches(target, false));
 	TRY(busy_tracker_tick(&target->launches.busy, session_elapsed(target->session),

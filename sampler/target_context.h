@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/cpu/host_sampler.h"
+#include "sampler/health/monitor.h"
 #include "sampler/ipc/agent_link.h"
 #include "sampler/pc/cubin_store.h"
 
@@ -11,6 +12,7 @@ struct target_context {
 	struct cubin_store cubins;
 	struct stack_service *stacks; /* NULL without stacks */
 	struct host_sampler host;
+	struct health_monitor health;
 	struct agent_settings settings;
 	double overhead;	  /* the part of a thread's time that stacks may take */
 	bool insists_on_sampling; /* also where the target seems to lack the rights */

@@ -20,6 +20,7 @@ struct target {
 	struct stack_source *stacks; /* NULL without stacks */
 	struct sample_tracker samples;
 	struct gpu_tracker gpus;
+	struct health_cursor health[AGENT_MAX_DEVICES];
 
 	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit;
 	enum agent_state state;

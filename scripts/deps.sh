@@ -108,6 +108,8 @@ install_cuda() {
 
 install_packages
 install_cuda
+# The header of any release serves, so it does not tie the rest to a version.
+has_cuda nvml || "$scripts/conda-env.sh" "$build/nvml" cuda-nvml-dev=12.9
 if { wants test || wants lint; } && [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
 	npm ci --no-audit --no-fund
 fi

@@ -108,7 +108,7 @@ test-sanitized: system-needs $(BUILD)/gpusample-sanitized
 test-accuracy: system-needs
 	$(RUN_ACCURACY)
 
-test-browser: $(PRODUCT) $(BUILD)/demo-simulated
+test-browser: $(PRODUCT) $(HELPER_PROGRAMS) $(BUILD)/demo-simulated
 	tests/browser/run.sh $(BUILD)
 
 accuracy: system-needs

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "profile/secrets.h"
+#include "sampler/health/reading.h"
 #include "tools/installation.h"
 #include "tools/record_arguments.h"
 #include "tools/record_summary.h"
@@ -107,6 +108,11 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 	struct record_options options = arguments->options;
 	options.path = path;
 	options.agent_path = agent_path;
+	/* If it is missing there, the recording goes on without it and says so. */
+	char reader_path[PATH_MAX + sizeof(NVML_READER_NAME)];
+	snprintf(reader_path, sizeof(reader_path), "%.*s" NVML_READER_NAME,
+		 (int)(path_base(agent_path) - agent_path), agent_path);
+	options.nvml_reader_path = has_agent && options.may_use_nvml ? reader_path : NULL;
 	options.invocation = invocation;
 	options.version = GPUSAMPLE_VERSION;
 	options.command_name = command_name;

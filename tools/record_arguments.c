@@ -61,6 +61,7 @@ static const char help[] =
 	"  --cupti PATH           the libcupti to load, unless the target has loaded one\n"
 	"  --no-bpf               let the agent copy stacks itself, as it does without root\n"
 	"  --no-agent             load nothing into the target: launch counts and stacks from uprobes\n"
+	"  --no-nvml              do not read the GPUs' clocks, power and GPM counters\n"
 	"  --no-sources           keep source text out of the recording\n"
 	"  --keep-secrets         store command lines whole, with any keys and passwords in them\n\n"
 	"With a COMMAND, the exit status is the command's; 125 if it succeeded but the recording failed,\n"
@@ -81,6 +82,7 @@ enum {
 	CUPTI,
 	REQUIRE,
 	NO_BPF,
+	NO_NVML,
 	NO_AGENT,
 	KEEP_SECRETS,
 	NO_SOURCES
@@ -105,6 +107,7 @@ static const struct option long_options[] = {
 	{ "cupti", required_argument, NULL, CUPTI },
 	{ "require", required_argument, NULL, REQUIRE },
 	{ "no-agent", no_argument, NULL, NO_AGENT },
+	{ "no-nvml", no_argument, NULL, NO_NVML },
 	{ "no-bpf", no_argument, NULL, NO_BPF },
 	{ "keep-secrets", no_argument, NULL, KEEP_SECRETS },
 	{ "no-sources", no_argument, NULL, NO_SOURCES },
@@ -261,6 +264,9 @@ static int take_option(struct record_arguments *arguments, char **argv, int opti
 	case NO_AGENT:
 		options->may_use_agent = false;
 		return RECORD_GO_ON;
+	case NO_NVML:
+		options->may_use_nvml = false;
+		return RECORD_GO_ON;
 	case NO_BPF:
 		options->may_use_bpf = false;
 		return RECORD_GO_ON;
@@ -308,6 +314,7 @@ int record_arguments_parse(struct record_arguments *arguments, int argc, char **
 	options->overhead = DEFAULT_OVERHEAD;
 	options->cpu_rate = DEFAULT_CPU_RATE;
 	options->keep_sources = options->may_use_bpf = options->may_use_agent = true;
+	options->may_use_nvml = true;
 	const char *seed = getenv("GPUSAMPLE_SEED");
 	if (!seed || !text_parse_uint(seed, &options->settings.seed))
 		options->settings.seed = clock_read(CLOCK_REALTIME);

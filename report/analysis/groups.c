@@ -363,6 +363,24 @@ static struct error *add_gpu_times(struct groups *groups)
 	return NULL;
 }
 
+static struct error *add_health(struct groups *groups)
+{
+	vec_each(recording, &groups->run->recordings) {
+		vec_each(gpu, &recording->gpu) {
+			struct gpu_health health = { 0 };
+			gpu_health_add(&health, recording, gpu->id);
+			if (!gpu_health_is_known(&health))
+				continue;
+			struct group *group = group_of_gpu(
+				groups, recording,
+				recording_row(recording, process, gpu->process_id), gpu);
+			TRY_ALLOC(group);
+			gpu_health_add(&group->health, recording, gpu->id);
+		}
+	}
+	return NULL;
+}
+
 struct error *groups_finish(struct groups *groups)
 {
 	table_each(struct kernel, kernel, &groups->run->profile.kernels)
@@ -370,6 +388,8 @@ struct error *groups_finish(struct groups *groups)
 	TRY(share_out_stalls(groups));
 	if (grouping_is_of_gpus(groups->by) && !filter_picks_work(&groups->run->filter))
 		TRY(add_gpu_times(groups));
+	if (grouping_is_of_gpus(groups->by))
+		TRY(add_health(groups));
 	table_each(struct group, group, &groups->table)
 		mark_estimates(&groups->run->profile, group, groups->by == BY_CALLER);
 	return NULL;

@@ -1,6 +1,7 @@
 /* A run's GPU work summed by something other than the kernel. */
 #pragma once
 
+#include "report/health/health.h"
 #include "report/output/json.h"
 #include "report/run/gpu_time.h"
 #include "report/run/run.h"
@@ -26,6 +27,7 @@ struct group {
 	struct amount amounts[METRIC_COUNT];
 	struct gpu_time time; /* all zeroes where it is unknown, or does not apply */
 	size_t sources;	      /* how many GPUs of how many processes went into that */
+	struct gpu_health health;
 	VEC(uint64_t) stalls; /* by the profile's index */
 	bool stalls_estimated;
 	struct table kernels; /* from a kernel's index to its amounts here */

@@ -54,5 +54,6 @@ struct error *time_range_choose(struct recording *recording, uint64_t from_ns, u
 void time_range_finish(struct recording *recording)
 {
 	vec_keep(row, &recording->usage, recording_keeps_slice(recording, row->slice));
+	vec_keep(row, &recording->health, recording_keeps_slice(recording, row->slice));
 	vec_keep(row, &recording->busy, recording_keeps_slice(recording, row->slice));
 }

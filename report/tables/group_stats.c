@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "report/health/health_table.h"
 #include "report/tables/stats.h"
 
 /* A rank is called late if the typical one spends this much more of its time communicating. */
@@ -108,6 +109,15 @@ static struct main_stalls stalls_of(const struct groups *groups, const struct gr
 	return stats_main_stalls(&groups->run->profile, group->stalls.items, group->stalls.count);
 }
 
+static struct error *print_health(const row_list *rows, FILE *out)
+{
+	AUTO_VEC VEC(struct health_line) lines = { 0 };
+	vec_each(row, rows)
+		TRY(vec_add(&lines, (struct health_line){ row->group->name, &row->group->health }));
+	health_table_print(lines.items, lines.count, out);
+	return NULL;
+}
+
 struct error *group_stats_print(const struct groups *groups, enum metric metric, size_t limit,
 				FILE *out)
 {
@@ -136,7 +146,7 @@ struct error *group_stats_print(const struct groups *groups, enum metric metric,
 		fputs(row->is_late ? "  <- late: the others wait for it\n" : "\n", out);
 	}
 	stats_note_more(all - rows.count, out);
-	return NULL;
+	return print_health(&rows, out);
 }
 
 static json_t *json_time(const struct gpu_time *time, double ns)
@@ -167,6 +177,7 @@ static json_t *row_json(const struct groups *groups, const struct row *row, enum
 		json_put(&object, "times_estimated", json_boolean(gpu_time_is_estimate(time)));
 		json_put(&object, "untimed_ns",
 			 json_count((uint64_t)MIN(gpu_time_untimed_ns(time), 0x1p62)));
+		json_put(&object, "health", gpu_health_json(&group->health));
 	}
 	if (groups->by == BY_RANK)
 		json_put(&object, "late", json_boolean(row->is_late));

@@ -106,6 +106,8 @@ static json_t *recording_facts(const struct recording *recording)
 			 META("cpu_time"));
 	if (*META("capture_range"))
 		add_fact(&facts, "Range", "%s", META("capture_range"));
+	if (*META("nvml"))
+		add_fact(&facts, "NVML", "%s, so GPU health is not known", META("nvml"));
 #undef META
 	vec_each(process, &recording->process) {
 		add_fact(&facts, "Process", "%" PRId64 "%s%s: %s", process->pid,
@@ -116,6 +118,9 @@ static json_t *recording_facts(const struct recording *recording)
 				 cupti_release(process->cupti_version).text, process->cupti_path);
 	}
 	add_gpus(&facts, recording, true);
+	vec_each(other, &recording->other_process)
+		add_fact(&facts, "Not recorded", "process %" PRId64 " on %s", other->pid,
+			 recording_row(recording, gpu, other->gpu_id)->uuid);
 	add_fact(&facts, "Contents", "%zu launch configurations, %zu cubins, %zu source files",
 		 recording->shape_count, recording->cubin_count, recording->source_count);
 	vec_each(counter, &recording->counter) {

@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "sampler/doctor/checks.h"
-#include "sampler/doctor/child.h"
 #include "sampler/doctor/libraries.h"
+#include "sampler/os/child.h"
 #include "sampler/os/process_tree.h"
 
 #define END_TEXT(text) ((text)[sizeof(text) - 1] = '\0')

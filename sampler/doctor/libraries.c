@@ -6,7 +6,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
-#include "sampler/doctor/child.h"
+#include "sampler/os/child.h"
 
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 

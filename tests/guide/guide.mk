@@ -2,7 +2,7 @@
 # PyTorch. `make test-guide GUIDE='--show pytorch'` prints a page's output, to paste into it.
 
 GUIDE_KERNELS := $(TESTS)/guide/libkernels.so
-GUIDE_NEEDS := $(PRODUCT) $(BUILD)/gpusample-examiner $(BUILD)/demo-simulated $(GUIDE_KERNELS) \
+GUIDE_NEEDS := $(PRODUCT) $(HELPER_PROGRAMS) $(BUILD)/demo-simulated $(GUIDE_KERNELS) \
 	$(BUILD)/env/pytorch/.complete
 
 $(GUIDE_KERNELS): tests/guide/programs/site-packages/kernels.cu $(SIM_LIBS)

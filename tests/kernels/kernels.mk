@@ -8,7 +8,7 @@ KERNEL_PACKAGE_6.12 := linux-image-6.12-cloud-amd64
 $(BUILD)/kernels/linux-%:
 	tests/kernels/fetch-kernel.sh $(KERNEL_PACKAGE_$*) $@
 
-GUEST_FILES := $(PRODUCT) $(BUILD)/gpusample-examiner $(filter-out %.a,$(SIM_LIBS)) $(TESTS)/python/liblaunch.so
+GUEST_FILES := $(PRODUCT) $(HELPER_PROGRAMS) $(filter-out %.a,$(SIM_LIBS)) $(TESTS)/python/liblaunch.so
 GUEST_STRESS_FILES := $(GUEST_FILES) $(addprefix $(TESTS)/stress/,target kernels.cubin)
 # The guest runs this same interpreter, and Debian's is small.
 RUN_GUESTS = mkdir -p $(BUILD)/kernels && BUILD='$(abspath $(BUILD))' /usr/bin/python3 -B tests/kernels/run.py --kernels $(KERNELS)

@@ -2,7 +2,7 @@
 
 SIM_OUT := $(BUILD)/sim
 SIM_LIBS := $(addprefix $(SIM_OUT)/,libcuda.so.1 libcuda.so libcupti.so.13 libsimrt.a \
-	libnvperf_host.so libnvperf_target.so)
+	libnvperf_host.so libnvperf_target.so libnvidia-ml.so.1)
 
 sim_objects = $(patsubst tests/sim/%.c,$(SIM_OUT)/obj/%.o,$(1))
 SIM_DRIVER := $(call sim_objects,$(wildcard tests/sim/driver/*.c))
@@ -34,6 +34,9 @@ $(SIM_OUT)/libnvperf_target.so:
 	@mkdir -p $(@D)
 	$(CC) -shared -nostdlib -Wl,-soname,$(@F) -o $@ -x c /dev/null
 
+$(SIM_OUT)/libnvidia-ml.so.1: $(call sim_objects,tests/sim/nvml.c) tests/sim/exports.map
+	$(SIM_LINK)
+
 $(SIM_OUT)/libsimrt.a: $(SIM_RUNTIME)
 	rm -f $@
 	$(AR) rcs $@ $^
@@ -56,4 +59,4 @@ $(SIM_OUT)/obj/result_names.inc:
 	echo '#include <cupti_result.h>' | $(CC) $(CUDA_INCLUDE) -E -P - | \
 		sed -n 's/^ *\(CUPTI_[A-Z0-9_]*\) *= *\([0-9]*\),.*/[\2] = "\1",/p' >$@
 
--include $(patsubst %.o,%.d,$(SIM_BASE) $(SIM_DRIVER) $(SIM_CUPTI) $(SIM_RUNTIME) $(call sim_objects,tests/sim/nvperf.c))
+-include $(patsubst %.o,%.d,$(SIM_BASE) $(SIM_DRIVER) $(SIM_CUPTI) $(SIM_RUNTIME) $(call sim_objects,$(wildcard tests/sim/*.c)))

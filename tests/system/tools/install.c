@@ -161,7 +161,7 @@ Test(install, a_clone_installs_a_copy_that_outlives_it, .timeout = 600)
 		"env GIT_CONFIG_GLOBAL=\"$PWD/gitconfig\" git clone --quiet \"file://$CHECKOUT\" clone");
 	/* What `make deps` fetched for this checkout, if anything. */
 	output_of("mkdir clone/build");
-	output_of("ln -s \"$BUILD/cuda\" clone/build");
+	output_of("ln -s \"$BUILD/cuda\" \"$BUILD/nvml\" clone/build");
 	output_of(
 		MAKE
 		" -C clone -j\"$(nproc)\" CFLAGS=-O0 install DESTDIR=\"$PWD/st age\" PREFIX=/opt/tools");

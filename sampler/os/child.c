@@ -1,4 +1,4 @@
-#include "sampler/doctor/child.h"
+#include "sampler/os/child.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -73,19 +73,27 @@ static bool ends_within(pid_t pid, uint64_t patience_ns, int *status_ret)
 	return false;
 }
 
-struct error *child_run(const struct child_program *program, int *status_ret)
+struct error *child_start(const struct child_program *program, pid_t *ret)
 {
 	TRY(close_all_on_exec());
 	/* With SIGCHLD ignored, the status would be thrown away. */
 	(void)signal(SIGCHLD, SIG_DFL);
+	int failure = spawn(program, ret);
+	return failure ? error_os(failure, "cannot run %s", program->argv[0]) : NULL;
+}
+
+void child_kill(pid_t pid, uint64_t patience_ns)
+{
+	kill(-pid, SIGKILL);
+	(void)ends_within(pid, patience_ns, &(int){ 0 });
+}
+
+struct error *child_run(const struct child_program *program, int *status_ret)
+{
 	pid_t pid;
-	int failure = spawn(program, &pid);
-	if (failure)
-		return error_os(failure, "cannot run %s", program->argv[0]);
+	TRY(child_start(program, &pid));
 	if (!ends_within(pid, program->patience_ns, status_ret)) {
-		kill(-pid, SIGKILL);
-		/* One that is stuck in a driver outlasts even that. */
-		(void)ends_within(pid, SECOND, status_ret);
+		child_kill(pid, SECOND);
 		*status_ret = CHILD_TIMED_OUT;
 	}
 	return NULL;
