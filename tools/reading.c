@@ -23,6 +23,7 @@ static const struct option all_options[] = {
 	{ "interpreter-frames", no_argument, NULL, 'I' },
 	{ "by", required_argument, NULL, 'b' },
 	{ "csv", no_argument, NULL, 'c' },
+	{ "merge-layers", no_argument, NULL, 'L' },
 	{ "all", no_argument, NULL, 'a' },
 	{ "sass-limit", required_argument, NULL, 's' },
 	{ "fail-above", required_argument, NULL, 'F' },
@@ -48,7 +49,7 @@ static const char metric_help[] =
 static const char filter_help[] =
 	"\nFilters:\n"
 	"  --kernel REGEX    only kernels whose name matches\n"
-	"  --under REGEX     only work launched under a matching frame or NVTX range\n"
+	"  --under REGEX     only work launched under a matching frame, module or NVTX range\n"
 	"  --pid PIDS        only these processes, as in 4711,4712\n"
 	"  --rank RANKS      only these ranks, as in 0-3,8\n"
 	"  --gpu UUIDS       only the GPUs whose UUIDs start so\n"
@@ -108,6 +109,9 @@ static int take_option(struct reading *reading, char **argv, int option)
 		return GO_ON;
 	case 'c':
 		reading->csv = true;
+		return GO_ON;
+	case 'L':
+		reading->merges_layers = true;
 		return GO_ON;
 	case 'a':
 		reading->all = true;

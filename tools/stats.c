@@ -1,6 +1,7 @@
 #include "report/tables/stats.h"
 #include "report/output/csv.h"
 #include "report/tables/group_stats.h"
+#include "report/tables/tree_stats.h"
 #include "tools/tools.h"
 
 static const char help[] =
@@ -9,15 +10,17 @@ static const char help[] =
 	"By rank, it shows compute, communication and idle time, and which rank the others wait for.\n"
 	"A RUN is a recording or a folder of them, by default gpusample.data. Several are summed.\n\n"
 	"  gpusample stats\n"
+	"  gpusample stats --by module --merge-layers\n"
 	"  gpusample stats --by line --kernel gemm\n"
 	"  gpusample stats run/ --by rank\n"
 	"  gpusample stats run.data --metric samples -n 0 --json\n\n"
 	"  --metric NAME   rank by time, samples, launches, cpu, idle, sync or bytes; the default is\n"
 	"                  time where kernels were timed, and samples by line, instruction or stall\n"
 	"  --by WHAT       a row for each kernel (the default), shape (launch configuration), line,\n"
-	"                  instruction, stall, caller, process, rank or gpu; for cpu, idle and sync the\n"
-	"                  default is caller. A caller is your host line that launched the work, and\n"
-	"                  a line is one of a kernel's source\n"
+	"                  instruction, stall, caller, module (of PyTorch), range (of NVTX), process,\n"
+	"                  rank or gpu; for cpu, idle and sync the default is caller. A caller is your\n"
+	"                  host line that launched the work, and a line is one of a kernel's source\n"
+	"  --merge-layers  sum modules or ranges that differ only in a number, as layers.*.mlp\n"
 	"  -n ROWS         how many rows, 20 by default; 0 for all\n"
 	"  --json          print JSON\n"
 	"  --csv           print comma-separated values, by default of all rows\n";
@@ -35,11 +38,14 @@ static int check(struct reading *reading)
 	if (by < 0)
 		return usage_error(
 			"stats",
-			"--by is kernel, shape, line, instruction, stall, caller, process, rank or gpu, not '%s'",
+			"--by is kernel, shape, line, instruction, stall, caller, module, range, process, rank or gpu, not '%s'",
 			reading->by);
 	if (reading->json && reading->csv)
 		return usage_error("stats", "give either --json or --csv");
-	if (reading->csv && !reading->has_rows)
+	if (reading->merges_layers && !grouping_is_tree(by))
+		return usage_error("stats", "--merge-layers needs --by module or --by range");
+	/* A script cannot build a tree from some of its rows. */
+	if ((reading->csv || (reading->json && grouping_is_tree(by))) && !reading->has_rows)
 		reading->rows = 0;
 	if (grouping_is_below_kernel(by)) {
 		reading->metric_name = reading->metric_name ?: metric_names[METRIC_SAMPLES];
@@ -59,11 +65,32 @@ static enum bearing rests_on(const struct reading *reading)
 		return by == BY_STALL ? ON_SAMPLES : ON_SAMPLES | IN_LINES;
 	if (grouping_is_of_gpus(by))
 		return ON_TIMES;
-	return by == BY_CALLER ? IN_STACKS : HAS_KERNEL_COLUMNS;
+	return by == BY_CALLER || grouping_is_tree(by) ? IN_STACKS : HAS_KERNEL_COLUMNS;
+}
+
+/* Takes `rows` over. */
+static struct error *print_rows(const struct reading *reading, json_t *rows)
+{
+	AUTO_JSON json_t *owned = rows;
+	return reading->csv ? csv_print(owned, stdout)
+			    : stats_print_json(&reading->run.profile, reading->metric, TAKE(owned),
+					       stdout);
+}
+
+static struct error *print_tree(const struct reading *reading)
+{
+	CLEANUP(label_tree_deinit)
+	struct label_tree tree = { reading->groups.by == BY_MODULE ? FRAME_MODULE : FRAME_RANGE };
+	TRY(label_tree_sum(&tree, &reading->run.profile, reading->metric));
+	struct tree_table table = { &tree, reading->metric, reading->merges_layers, reading->rows };
+	return reading->json || reading->csv ? print_rows(reading, tree_stats_rows(&table))
+					     : tree_stats_print(&table, stdout);
 }
 
 static struct error *run(struct reading *reading)
 {
+	if (grouping_is_tree(reading->groups.by))
+		return print_tree(reading);
 	const struct profile *profile = &reading->run.profile;
 	struct groups *groups = reading->groups.run ? &reading->groups : NULL;
 	if (groups)
@@ -71,14 +98,12 @@ static struct error *run(struct reading *reading)
 	if (!reading->json && !reading->csv)
 		return groups ? group_stats_print(groups, reading->metric, reading->rows, stdout)
 			      : stats_print(profile, reading->metric, reading->rows, stdout);
-	AUTO_JSON json_t *rows = groups ? group_stats_rows(groups, reading->metric, reading->rows)
-					: stats_rows(profile, reading->metric, reading->rows);
-	return reading->csv ? csv_print(rows, stdout)
-			    : stats_print_json(profile, reading->metric, TAKE(rows), stdout);
+	return print_rows(reading, groups ? group_stats_rows(groups, reading->metric, reading->rows)
+					  : stats_rows(profile, reading->metric, reading->rows));
 }
 
 int stats_main(int argc, char **argv)
 {
-	return reading_main(&(struct reading_command){ help, "mnjbc", check, run, rests_on, true },
+	return reading_main(&(struct reading_command){ help, "mnjbcL", check, run, rests_on, true },
 			    argc, argv);
 }

@@ -44,7 +44,7 @@ struct reading {
 	const char *const *paths; /* ends with NULL */
 	size_t path_count;
 	const char *metric_name, *output, *format, *depth, *by;
-	bool json, csv, open, all, has_rows, has_gate, has_min_share;
+	bool json, csv, open, all, has_rows, has_gate, has_min_share, merges_layers;
 	double fail_above, min_share; /* as fractions */
 	size_t rows;
 	uint64_t sass_limit_ns;
@@ -62,8 +62,8 @@ struct reading {
 struct reading_command {
 	const char *help;
 	/* Of the letters m(etric), o(utput), f(ormat), d(epth), j(son), n (rows), O(pen), b(y),
-	 * c(sv), a(ll), s(ass limit), I(nterpreter frames), F(ail above) and (min) S(hare). All
-	 * commands take the filters. */
+	 * c(sv), a(ll), s(ass limit), I(nterpreter frames), F(ail above), (merge) L(ayers) and
+	 * (min) S(hare). All commands take the filters. */
 	const char *options;
 	/* May be NULL. Gives 0, or the status of a usage error. */
 	int (*check)(struct reading *reading);

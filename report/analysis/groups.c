@@ -9,12 +9,17 @@
 #include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
 
-const char *const grouping_names[] = { "kernel", "shape",   "line", "instruction", "stall",
-				       "caller", "process", "rank", "gpu",	   NULL };
+const char *const grouping_names[] = { "kernel",  "shape", "line", "instruction", "stall", "caller",
+				       "process", "rank",  "gpu",  "module",	  "range", NULL };
 
 bool grouping_is_below_kernel(enum grouping by)
 {
 	return by == BY_LINE || by == BY_INSTRUCTION || by == BY_STALL;
+}
+
+bool grouping_is_tree(enum grouping by)
+{
+	return by == BY_MODULE || by == BY_RANGE;
 }
 
 bool grouping_is_of_gpus(enum grouping by)

@@ -17,6 +17,9 @@ enum grouping {
 	BY_PROCESS,
 	BY_RANK,
 	BY_GPU,
+	/* These two are trees: see label_tree.h. */
+	BY_MODULE,
+	BY_RANGE,
 };
 /* Ends with NULL. */
 extern const char *const grouping_names[];
@@ -48,5 +51,6 @@ void groups_deinit(struct groups *groups);
 
 /* Whether only the metrics that go into kernels can be summed so. */
 bool grouping_is_below_kernel(enum grouping by);
+bool grouping_is_tree(enum grouping by);
 /* Whether groups are made of whole GPUs, and so have a `time`. */
 bool grouping_is_of_gpus(enum grouping by);

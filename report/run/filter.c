@@ -6,6 +6,7 @@
 #include "report/run/time_range.h"
 #include "symbolize/join/estimates.h"
 #include "symbolize/join/kernel_parts.h"
+#include "symbolize/join/model/modules.h"
 
 enum {
 	/* Anything shorter is more likely an ordinal. */
@@ -222,11 +223,30 @@ static bool admits_kernel(const struct filter *filter, const struct kernel *kern
 	       matches(&filter->kernel, kernel->symbol);
 }
 
+/* Its path without the class, and that of each container above it, which has no frame. */
+static bool matches_path(const regex_t *pattern, const struct frame *module)
+{
+	struct name_part path = module_name_of(module).path;
+	for (size_t end = 1; end <= path.length; end++) {
+		regmatch_t part = { 0, (regoff_t)end };
+		if ((end == path.length || path.text[end] == '.') &&
+		    regexec(pattern, path.text, 1, &part, REG_STARTEND) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool matches_frame(const regex_t *pattern, const struct frame *frame)
+{
+	return matches(pattern, frame->name) ||
+	       (frame->short_name != frame->name && matches(pattern, frame->short_name)) ||
+	       (frame->kind == FRAME_MODULE && matches_path(pattern, frame));
+}
+
 static bool admits_stack(const struct filter *filter, const struct path *stack)
 {
 	for (size_t i = 0; filter->has_under && i < stack->depth; i++) {
-		if (matches(&filter->under, stack->frames[i]->name) ||
-		    matches(&filter->under, stack->frames[i]->short_name))
+		if (matches_frame(&filter->under, stack->frames[i]))
 			return true;
 	}
 	return !filter->has_under;
