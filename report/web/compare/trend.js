@@ -273,7 +273,7 @@ function showTrend(data) {
 	const answer = make(
 		"p",
 		"answer",
-		make("span", isSlower ? "verdict slower" : "", `${data.series.length} series: ${data.summary}.`),
+		make("span", isSlower ? "slower" : "", `${data.series.length} series: ${data.summary}.`),
 		data.left_out > 0 && make("span", "quiet", ` ${data.left_out} more lie below --min-share.`),
 	);
 	const header = make(
