@@ -27,13 +27,17 @@ const struct health_figure_kind health_figures[HEALTH_FIGURES] = {
 	[HEALTH_NVLINK_KIB_PER_S] = { "nvlink_mib_per_s", "NVLink traffic", "MiB/s", 1.0 / 1024 },
 };
 
+void gpu_health_add_row(struct gpu_health *health, const struct health_row *row)
+{
+	health->readings[row->figure] += (double)row->readings;
+	health->totals[row->figure] += (double)row->total;
+}
+
 void gpu_health_add(struct gpu_health *health, const struct recording *recording, int64_t gpu_id)
 {
 	vec_each(row, &recording->health) {
-		if (row->gpu_id != gpu_id)
-			continue;
-		health->readings[row->figure] += (double)row->readings;
-		health->totals[row->figure] += (double)row->total;
+		if (row->gpu_id == gpu_id)
+			gpu_health_add_row(health, row);
 	}
 }
 

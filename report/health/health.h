@@ -20,6 +20,7 @@ struct health_figure_kind {
 
 extern const struct health_figure_kind health_figures[HEALTH_FIGURES];
 
+void gpu_health_add_row(struct gpu_health *health, const struct health_row *row);
 /* Adds what the filters have left of one GPU of a recording. */
 void gpu_health_add(struct gpu_health *health, const struct recording *recording, int64_t gpu_id);
 bool gpu_health_is_known(const struct gpu_health *health);

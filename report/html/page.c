@@ -3,6 +3,7 @@
 #include "base/embed.h"
 #include "report/analysis/bottleneck.h"
 #include "report/analysis/stalls.h"
+#include "report/html/page_health.h"
 #include "report/html/page_tables.h"
 #include "report/output/template.h"
 #include "report/tables/info.h"
@@ -88,6 +89,7 @@ struct error *page_write(struct analysis *analysis, const struct page_parts *par
 	TRY(page_add_shares(&frames, parts));
 	TRY(page_add_kernels(&frames, analysis, parts));
 	AUTO_JSON json_t *head = head_json(parts, frames.files, metric);
+	json_put(&head, "healthFigures", page_health_figures());
 	TRY_ALLOC(head);
 
 	const char *rest = template_write_until(page_template, "/*STYLE*/", out);

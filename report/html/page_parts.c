@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "report/html/page_health.h"
 
 enum {
 	/* About 5 bytes each in the page. */
@@ -162,6 +163,9 @@ static struct error *add_place(struct page_parts *parts, const struct recording 
 				    "command", json_text(process->command), "uuid",
 				    gpu ? json_text(gpu->uuid) : json_null(), "gpu",
 				    gpu ? json_text(gpu->name) : json_null()));
+	json_put(&place->identity, "health",
+		 gpu ? page_health_slices(recording, gpu->id) : json_array());
+	TRY_ALLOC(place->identity);
 	return gpu ? vec_add(&parts->gpu_places, index) : vec_add(&parts->process_places, index);
 }
 

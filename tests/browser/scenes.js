@@ -134,6 +134,19 @@ module.exports = (sceneTest) => {
 		await agrees("--time", "0.5s..2s", "--rank", "0");
 	});
 
+	sceneTest("shows NVML's readings under the timeline, as stats has them", ["ranks"], async (page, data) => {
+		assert.deepEqual(await textsOf(page, "#health-figure option"), ["SM clock", "power"]);
+		assert.equal(await textOf(page, "#health-range"), "1,500 MHz to 1,800 MHz");
+		await page.selectOption("#rank", "1");
+		const hot = page.locator("#health-strip .throttled");
+		assert.equal(await hot.count(), 4);
+		const { health } = statsOf(data, "--by", "rank", "--rank", "1", "--time", "2s..").rows[0];
+		assert.deepEqual([health.sm_mhz, health.power_w, health.throttle], [1200, 400, "thermal"]);
+		assert.equal(await hot.first().getAttribute("title"), "SM clock: 1,200 MHz\npower: 400 W\nrank 1: thermal");
+		await page.selectOption("#health-figure", { label: "power" });
+		assert.equal(await textOf(page, "#health-range"), "400 W");
+	});
+
 	sceneTest("cuts out the warm-up from the keyboard", ["ranks"], async (page) => {
 		assert.deepEqual(await textsOf(page, "#busy li"), ["62.5% rank 0", "62.5% rank 1"]);
 		await press(page, "t", "ArrowRight", "ArrowRight", "ArrowRight", "Shift+End");

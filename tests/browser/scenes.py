@@ -98,6 +98,23 @@ def rank(path, number):
     """A warm-up for 1 s with the GPU 10% busy, then training at 80%. Rank 1 has slices twice as long."""
     stride = number + 1
     recording = begin(path, 16 // stride, SLICE_NS * stride, pid=100 + number, rank=str(number))
+    # A reading each second. From the third on, rank 1 is too hot.
+    sm_mhz, thermal, power_mw = 0, 3, 7
+    for second in range(4):
+        is_hot = number == 1 and second >= 2
+        for figure, total in (
+            (sm_mhz, 1200 if is_hot else 1800),
+            (thermal, is_hot * 10**6),
+            (power_mw, 400_000),
+        ):
+            recording.add(
+                "health",
+                gpu_id=1,
+                figure=figure,
+                slice=4 * second // stride,
+                readings=1,
+                total=total,
+            )
     recording.add(
         "source",
         path="/job/train.py",

@@ -82,8 +82,12 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {string | null} uuid
  * @property {string | null} gpu
  * @property {BusyStep[]} busy For each step in time.
+ * @property {HealthSlice[]} health In order of time.
  * @property {number[]} timing For each step, some of TIMING_FLAGS.
  */
+
+/** @typedef {{label: string, unit: string}} HealthFigure */
+/** @typedef {[fromNs: number, toNs: number, throttle: string, means: (number | null)[]]} HealthSlice A mean for each HealthFigure. */
 
 /** @typedef {[recordedNs: number, tracedNs: number, busyNs: number, untimedNs: number, estimated: number]} BusyStep As in profile/usage.h. */
 
@@ -97,6 +101,7 @@ import { assignStallColors } from "./stall_mix.js";
 
 /**
  * @typedef {object} Head
+ * @property {HealthFigure[]} healthFigures
  * @property {string} title
  * @property {[label: string, text: string][]} facts
  * @property {Verdict} verdict

@@ -3,6 +3,7 @@
 import { byId, make, titled } from "../common/dom.js";
 import { formatNumber, formatShare, marked } from "../common/format.js";
 import { busyShare, formatRange } from "../model/time_range.js";
+import { HealthStrip } from "./health.js";
 
 /** @import { Metric } from "../common/format.js" */
 /** @import { Profile } from "../model/profile.js" */
@@ -31,6 +32,7 @@ export class Timeline {
 		this.hasBusy = places.some((place) => place.busy.length > 0);
 		const isShown = timeline.stepNs > 0 && (this.hasBusy || !timeline.lack);
 		this.count = isShown ? Math.min(128, Math.max(1, Math.ceil(timeline.durationNs / timeline.stepNs))) : 0;
+		this.health = new HealthStrip(profile, this.count);
 		/** Where a drag or a run of Shift and arrows began, and where it is. */
 		this.anchor = this.cursor = 0;
 		/** @type {Scope | null} */
@@ -135,6 +137,7 @@ export class Timeline {
 			return titled(bar, lack ?? `${formatRange({ from: step, to: step + 1 }, stepNs)}${this.hasBusy ? `: ${busyText(height)}` : ""}`);
 		});
 		this.strip.replaceChildren(...bars);
+		this.health.show(scope);
 		if (range && formatRange(range, stepNs) !== formatRange(this.dragged(), stepNs)) {
 			[this.anchor, this.cursor] = [this.clamp(range.from), this.clamp(range.to - 1)];
 		}

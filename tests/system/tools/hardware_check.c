@@ -119,9 +119,9 @@ Test(hardware_check, every_native_step_answers)
 		TOGETHER = 4 /* doctor is compared with spawn */
 	};
 	const char *folders[RUNS] = { "results", "second", "third", "fourth" };
-	/* The first two would use the machine's own tools. All have a test below. */
+	/* The first three would use the machine's own tools. All have a test below. */
 	const char *steps[RUNS] = {
-		"--skip dcgm --skip mps --skip overflow --skip one-flush --skip idle-stops --skip many-records",
+		"--skip dcgm --skip mps --skip health --skip overflow --skip one-flush --skip idle-stops --skip many-records",
 		"", "", ""
 	};
 	size_t run_of[ARRAY_SIZE(expected)] = { 0 };
@@ -430,4 +430,24 @@ Test(hardware_check, the_manual_lists_every_step)
 	char *list = format("%s", output_of("\"$CHECK\" --list"));
 	for (char *line; (line = strsep(&list, "\n")) && *line;)
 		assert_contains(manual, format("`%s`", strsep(&line, " ")));
+}
+
+Test(hardware_check, health_is_compared_with_nvidia_smi)
+{
+	static const char *const cases[][3] = { { "1000", "passed", "Beside it, for 80%" },
+						{ "1400", "failed",
+						  "1400 by nvidia-smi. Failure" } };
+	struct child checks[ARRAY_SIZE(cases)];
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		output_of("mkdir %s", cases[i][0]);
+		write_script(format("%s/nvidia-smi", cases[i][0]),
+			     format("echo '%s, 1000, [N/A], 55, 4096'", cases[i][0]));
+		checks[i] = start("env PATH=\"$PWD/%s:$PATH\" " CHECK "-o %s health", cases[i][0],
+				  cases[i][1]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		finish(&checks[i]);
+		results_folder = cases[i][1];
+		assert_answer("health", cases[i][1], cases[i][2]);
+	}
 }
