@@ -17,6 +17,9 @@
 #define META_ALIVE_FROM "alive_from_ns"	  /* the start of the oldest process that was named */
 #define META_ALIVE_UNTIL "alive_until_ns" /* the last commit */
 #define META_GENERATION "generation"	  /* how many recordings had its name before it */
+/* The least and the most time for which a process with launches was recorded. */
+#define META_SHORTEST "shortest_process_ns"
+#define META_LONGEST "longest_process_ns"
 
 struct origin {
 	const char *path;

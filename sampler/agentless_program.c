@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "sampler/gpu/launches.h"
 #include "sampler/stacks/stack_plan.h"
+#include "sampler/store/processes.h"
 
 struct agentless_program {
 	struct probed_origin origin;
@@ -14,7 +15,10 @@ struct agentless_program {
 	struct process process;
 	struct stack_reader reader;
 	bool has_announced_python;
-	int64_t gpu_id; /* 0 before the first launch */
+	/* These two are 0 before the first launch. */
+	struct recorded_process *recorded;
+	int64_t gpu_id;
+	uint64_t opened_at; /* since the start of the recording */
 	/* Keyed by struct launch_shape. The index of each is its number in the tracker. */
 	struct table shapes;
 	struct table kernels; /* from a handle to its struct grid_census */
@@ -54,6 +58,7 @@ struct error *agentless_program_open(const struct probed_origin *origin,
 	struct target_context *context = origin->context;
 	program->origin = *origin;
 	program->session = program->launches.session = &context->session;
+	program->opened_at = session_elapsed(program->session);
 	program->launches.tree = &context->tree;
 	program->launches.takes_stacks = context->settings.stacks != STACKS_OFF;
 	stack_plan_init(&program->plan, context->overhead);
@@ -166,11 +171,10 @@ static struct error *enter_recording(struct agentless_program *program)
 	if (program->gpu_id)
 		return NULL;
 	struct writer *writer = program->session->writer;
-	int64_t process_id = program->origin.process_id;
-	if (!process_id)
-		TRY(session_process(program->session, program->origin.pid, &program->process, true,
-				    &process_id));
-	program->gpu_id = writer_insert(writer, gpu, .process_id = process_id);
+	program->recorded = processes_find(program->session, program->origin.process_id);
+	if (!program->recorded)
+		TRY(processes_enter(program->session, &program->process, true, &program->recorded));
+	program->gpu_id = writer_insert(writer, gpu, .process_id = program->recorded->row.id);
 	uint16_t overflow;
 	TRY(number_shape(program, &(struct launch_shape){ .process = program->origin.number },
 			 &overflow));
@@ -232,6 +236,9 @@ struct error *agentless_program_end_round(struct agentless_program *program, boo
 	if (is_drained)
 		code_map_end_round(&program->reader.map);
 	plan_stacks(program);
+	if (program->recorded)
+		TRY(processes_follow(program->session, program->recorded, &program->process,
+				     program->launches.calls));
 	return naming_queue_work(&program->reader.names, deadline);
 }
 
@@ -241,6 +248,10 @@ struct error *agentless_program_settle(struct agentless_program *program, bool l
 		return NULL;
 	struct session *session = program->session;
 	TRY(launch_tracker_settle(&program->launches, program->counts, last_pass));
+	if (last_pass)
+		TRY(processes_leave(session, program->recorded, &program->process,
+				    program->launches.calls,
+				    session_elapsed(session) - program->opened_at));
 	TRY(session_count(session, "sampled_launches", program->stacks - program->counted_stacks));
 	TRY(session_count(session, "stack_time_ns", program->stack_ns - program->counted_ns));
 	program->counted_stacks = program->stacks;

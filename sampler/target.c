@@ -31,8 +31,8 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 	target->launches.is_ranged = target->launches.busy.is_ranged =
 		settings.capture_range != CAPTURE_EVERYTHING;
 	target->link.shared->is_delayed = target->context->is_delayed;
-	int64_t id;
-	TRY(session_process(target->session, pid, &target->process, true, &id));
+	TRY(processes_enter(target->session, &target->process, true, &target->recorded));
+	int64_t id = target->recorded->row.id;
 	target->gpus = (struct gpu_tracker){ .session = target->session, .process_id = id };
 	target->transfers = (struct transfer_tracker){ &target->launches, id };
 	idle_watch_init(&target->idle, &target->launches, &target->context->host, &target->process,
@@ -41,15 +41,8 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 	settings.stack_seed = random_next(&(uint64_t){ settings.seed ^ (uint64_t)id << 40 });
 	TRY(target_sampling_allow(target, &settings));
 	TRY(link_welcome(&target->link, &settings));
-	const char *command;
-	TRY(session_command(target->session, &target->process, &command));
 	debug_log_note(target->session->log, "process %d, of user %u, is %s", pid,
-		       target->process.user, command);
-	rank_of_process(&target->process, target->rank);
-	target->row = (struct process_row){
-		.id = id, .pid = pid, .command = command, .rank = target->rank
-	};
-	writer_put(target->session->writer, process, &target->row);
+		       target->process.user, target->recorded->row.command);
 	return NULL;
 }
 
@@ -167,7 +160,7 @@ static struct error *record_health(struct target *target)
 		const struct known_gpu *gpu = &target->gpus.gpus[i];
 		if (*gpu->uuid)
 			TRY(health_monitor_record(&target->context->health, &gpu->row,
-						  (pid_t)target->row.pid, is_in_range,
+						  (pid_t)target->process.pid, is_in_range,
 						  &target->health[i]));
 	}
 	return NULL;
@@ -182,6 +175,8 @@ struct error *target_collect(struct target *target)
 	TRY(record_health(target));
 	TRY(idle_watch_collect(&target->idle));
 	TRY(take_launches(target, false));
+	TRY(processes_follow(target->session, target->recorded, &target->process,
+			     target->launches.calls));
 	TRY(busy_tracker_tick(&target->launches.busy, session_elapsed(target->session),
 			      target_time_in_range(target),
 			      stopwatch_read(&target->link.shared->traced)));
@@ -216,7 +211,7 @@ void target_request_stop(struct target *target)
 
 const struct process_row *target_row(const struct target *target)
 {
-	return &target->row;
+	return &target->recorded->row;
 }
 
 bool target_could_not_begin(const struct target *target)
@@ -276,6 +271,9 @@ static struct error *describe_ending(const struct target *target)
 
 struct error *target_finish(struct target *target)
 {
+	/* An exiting process waits for the hang-up, so it can still be read. */
+	TRY(processes_leave(target->session, target->recorded, &target->process,
+			    target->launches.calls, target_time_in_range(target)));
 	link_hang_up(&target->link);
 	TRY(take_launches(target, true));
 	TRY(settle(target, true));

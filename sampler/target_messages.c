@@ -118,6 +118,20 @@ static void take_slow_launch(struct target *target, const struct message_slow_la
 		launch_watchdog_note_slow_launch(&target->watchdog, launch);
 }
 
+static struct error *take_versions(struct target *target, const struct message_versions *versions,
+				   const char *cupti_path)
+{
+	struct process_row *row = &target->recorded->row;
+	row->driver_version = versions->driver;
+	row->cupti_version = versions->cupti;
+	TRY_ALLOC(row->cupti_path = table_intern(&target->session->commands, cupti_path));
+	writer_put(target->session->writer, process, row);
+	target->launches.records_lag = target->watchdog.records_lag =
+		versions->cupti_flaws & FLAW_STOP_TRACING;
+	target->launches.has_numbered_graphs = versions->numbers_graphs;
+	return NULL;
+}
+
 static struct error *take_message(struct target *target, uint32_t kind, struct cursor *body)
 {
 	union any_message head;
@@ -125,14 +139,7 @@ static struct error *take_message(struct target *target, uint32_t kind, struct c
 	TRY(message_read_head(kind, body, &head, &text));
 	switch ((enum message_kind)kind) {
 	case MESSAGE_VERSIONS:
-		target->row.driver_version = head.versions.driver;
-		target->row.cupti_version = head.versions.cupti;
-		target->row.cupti_path = text;
-		target->launches.records_lag = target->watchdog.records_lag =
-			head.versions.cupti_flaws & FLAW_STOP_TRACING;
-		target->launches.has_numbered_graphs = head.versions.numbers_graphs;
-		writer_put(target->session->writer, process, &target->row);
-		break;
+		return take_versions(target, &head.versions, text);
 	case MESSAGE_NOTICE:
 		return take_notice(target, &head.notice, text);
 	case MESSAGE_DEVICE:

@@ -5,9 +5,9 @@
 #include "sampler/gpu/gpus.h"
 #include "sampler/gpu/launch_watchdog.h"
 #include "sampler/gpu/transfers.h"
-#include "sampler/os/rank.h"
 #include "sampler/pc/samples.h"
 #include "sampler/stacks/nvtx_ranges.h"
+#include "sampler/store/processes.h"
 #include "sampler/suspension.h"
 #include "sampler/target_context.h"
 
@@ -15,8 +15,7 @@ struct target {
 	struct target_context *context;
 	struct session *session;
 	struct process process;
-	struct process_row row;
-	char rank[RANK_SIZE];
+	struct recorded_process *recorded;
 	struct stack_source *stacks; /* NULL without stacks */
 	struct sample_tracker samples;
 	struct gpu_tracker gpus;

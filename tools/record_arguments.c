@@ -304,9 +304,10 @@ static int choose_ways(struct record_arguments *arguments)
 
 int record_arguments_parse(struct record_arguments *arguments, int argc, char **argv)
 {
-	*arguments = (struct record_arguments){
-		.output_pattern = rank_of_self() ? DEFAULT_PATH_OF_RANK : RECORDING_DEFAULT_PATH
-	};
+	*arguments =
+		(struct record_arguments){ .output_pattern = *rank_in(NULL).text
+								     ? DEFAULT_PATH_OF_RANK
+								     : RECORDING_DEFAULT_PATH };
 	struct record_options *options = &arguments->options;
 	options->settings.pc_sampling = PC_SAMPLING_CONTINUOUS;
 	options->settings.pc_interval_log2 = DEFAULT_INTERVAL_LOG2;
@@ -355,11 +356,11 @@ static struct error *expand_field(const char **at, pid_t pid, FILE *out)
 	} else if (*field == 'h' && uname(&machine) == 0) {
 		fputs(machine.nodename, out);
 	} else if (*field == 'r') {
-		const char *rank = rank_of_self();
-		if (!rank)
+		struct short_text rank = rank_in(NULL);
+		if (!*rank.text)
 			return error_new(
 				"%%r needs the rank from torchrun, MPI or Slurm, and none is set");
-		fputs(rank, out);
+		fputs(rank.text, out);
 	} else if (starts_with(field, "q{") && closing) {
 		AUTO_FREE char *name = strndup(field + 2, (size_t)(closing - field) - 2);
 		TRY_ALLOC(name);

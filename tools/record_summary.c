@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "report/analysis/bottleneck.h"
 #include "report/output/warnings.h"
+#include "report/run/recorded_time.h"
 #include "report/tables/stats.h"
 
 enum {
@@ -61,7 +62,7 @@ static struct layout lay_out(size_t room, size_t warnings, size_t leads, size_t 
 static void print_totals(const struct run *run)
 {
 	const struct recording *recording = &run->recordings.items[0];
-	fprintf(stderr, "Recorded %s", text_duration((double)recording->duration_ns).text);
+	fprintf(stderr, "Recorded %s", recorded_time_of(recording).text);
 	if (recording->gpu.count == 1 && *recording->gpu.items[0].name) {
 		fputs(" on ", stderr);
 		text_print(stderr, recording->gpu.items[0].name, 0);

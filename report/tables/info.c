@@ -6,6 +6,7 @@
 #include "base/cuda_release.h"
 #include "report/analysis/bottleneck.h"
 #include "report/analysis/overhead.h"
+#include "report/run/recorded_time.h"
 #include "report/tables/stats.h"
 
 PRINTF_LIKE(3, 4) static void add_fact(json_t **facts, const char *label, const char *format, ...)
@@ -29,9 +30,11 @@ PRINTF_LIKE(3, 4) static void add_fact(json_t **facts, const char *label, const 
 static void add_gpus(json_t **facts, const struct recording *recording, bool in_detail)
 {
 	vec_each(gpu, &recording->gpu) {
-		if (!gpu->sm_count)
-			add_fact(facts, "GPU", "unknown");
-		else
+		/* An import knows at most the architecture, and a recording without the agent
+		 * nothing. */
+		if (!gpu->sm_count && gpu->architecture)
+			add_fact(facts, "GPU", "sm_%" PRId64, gpu->architecture);
+		else if (gpu->sm_count)
 			add_fact(facts, "GPU", "%s, sm_%" PRId64 ", %" PRId64 " SMs%s%s", gpu->name,
 				 gpu->architecture, gpu->sm_count, in_detail ? ", " : "",
 				 in_detail ? gpu->uuid : "");
@@ -72,8 +75,7 @@ json_t *info_headline_facts(const struct run *run)
 		if (*recording_meta(first, "label"))
 			add_fact(&facts, "Label", "%s", recording_meta(first, "label"));
 		if (!*recording_meta(first, "imported"))
-			add_fact(&facts, "Recorded", "%s from %s",
-				 text_duration((double)first->duration_ns).text,
+			add_fact(&facts, "Recorded", "%s from %s", recorded_time_of(first).text,
 				 recording_meta(first, "started"));
 	}
 	vec_each(recording, &run->recordings)
@@ -94,8 +96,7 @@ static json_t *recording_facts(const struct recording *recording)
 	add_fact(&facts, "Started", "%s on %s, Linux %s", META("started"), META("host"),
 		 META("linux"));
 	if (!*META("imported")) {
-		add_fact(&facts, "Duration", "%s",
-			 text_duration((double)recording->duration_ns).text);
+		add_fact(&facts, "Duration", "%s", recorded_time_of(recording).text);
 		add_fact(&facts, "Settings",
 			 "--pc-sampling %s --kernel-times %s --stacks %s --overhead %s",
 			 META("pc_sampling"), META("kernel_times"), META("stacks"),
@@ -121,8 +122,12 @@ static json_t *recording_facts(const struct recording *recording)
 	vec_each(other, &recording->other_process)
 		add_fact(&facts, "Not recorded", "process %" PRId64 " on %s", other->pid,
 			 recording_row(recording, gpu, other->gpu_id)->uuid);
-	add_fact(&facts, "Contents", "%zu launch configurations, %zu cubins, %zu source files",
-		 recording->shape_count, recording->cubin_count, recording->source_count);
+	char shapes[64] = "";
+	if (recording->shape_count)
+		snprintf(shapes, sizeof(shapes), "%zu launch configurations, ",
+			 recording->shape_count);
+	add_fact(&facts, "Contents", "%s%zu cubins, %zu source files", shapes,
+		 recording->cubin_count, recording->source_count);
 	vec_each(counter, &recording->counter) {
 		if (counter->value)
 			add_fact(&facts, "Counter", "%s %s", counter->name,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "bpf/kernel_flaws.h"
 #include "sampler/store/host_sums.h"
+#include "sampler/store/processes.h"
 
 enum {
 	/* A script may start thousands a minute. */
@@ -45,8 +46,9 @@ static struct error *enter_program(struct host_sampler *sampler, struct sampled_
 {
 	sampler->program_count++;
 	program->checked_in_round = sampler->round;
-	TRY(session_process(sampler->tree->session, program->process.pid, &program->process, false,
-			    &program->id));
+	struct recorded_process *recorded;
+	TRY(processes_enter(sampler->tree->session, &program->process, false, &recorded));
+	program->id = recorded->row.id;
 	TRY(stack_source_open_for_host(sampler->stacks, &program->process, &program->source));
 	const struct error *cause = stack_service_why_no_bpf(sampler->stacks);
 	if (!cause || !stack_source_has_python(program->source))

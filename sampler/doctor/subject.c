@@ -7,6 +7,7 @@
 
 #include "profile/secrets.h"
 #include "sampler/os/counter_rights.h"
+#include "sampler/os/environment.h"
 
 uint64_t auxiliary_value(const struct process *process, uint64_t type)
 {
@@ -37,9 +38,9 @@ static struct error *read_variables(struct subject *subject)
 	/* A program that gained rights at its start ignores them, and so does the agent in it. */
 	if (auxiliary_value(&subject->process, AT_SECURE))
 		return NULL;
-	AUTO_BYTES struct bytes text = { 0 };
-	TRY(process_read(&subject->process, &text, "environ"));
-	for (const char *at = text.data; at < text.data + text.size; at += strlen(at) + 1) {
+	AUTO_ENVIRONMENT struct environment environment;
+	TRY(environment_read(&subject->process, &environment));
+	environment_each(at, &environment) {
 		if (!steers_cuda(at))
 			continue;
 		const char *copy = arena_string(&subject->arena, at);

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "sampler/os/environment.h"
 #include "sampler/os/libcuda.h"
 
 #define LARGEST_AGENT ((size_t)64 << 20)
@@ -116,22 +117,22 @@ struct error *delivery_make(const struct process *process, const char *agent_pat
 		     : NULL;
 }
 
-/* A new process title, as vLLM sets one, leaves zeroes in place of an environment that lives on
- * elsewhere. */
-static bool may_hold(const struct bytes *environment, const char *value)
+/* A new process title, as vLLM sets one, leaves zeroes in place of the first environment. */
+static bool may_hold(const struct environment *environment, const char *value)
 {
-	return memmem(environment->data, environment->size, value, strlen(value) + 1) ||
-	       memmem(environment->data, environment->size, "\0", 2);
+	const struct bytes *text = &environment->text;
+	return memmem(text->data, text->size, value, strlen(value) + 1) ||
+	       (!environment->is_live && memmem(text->data, text->size, "\0", 2));
 }
 
 /* In another user namespace the agent may not know us for root, or for its own user. */
 bool delivery_is_needed(pid_t pid, const char *agent_path, const char *socket_name)
 {
 	CLEANUP(process_deinit) struct process process;
-	AUTO_BYTES struct bytes environment = { 0 };
+	AUTO_ENVIRONMENT struct environment environment = { 0 };
 	struct error *error = process_init(&process, pid);
 	if (!error)
-		error = process_read(&process, &environment, "environ");
+		error = environment_read(&process, &environment);
 	error_free(error);
 	char variable[PATH_MAX + 32];
 	snprintf(variable, sizeof(variable), INJECTION_VARIABLE "=%s", agent_path);

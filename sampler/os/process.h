@@ -23,7 +23,7 @@ struct process {
 	gid_t group;
 	VEC(gid_t) groups;
 	uint64_t capabilities;
-	struct bytes arguments;	      /* with any secrets: what is stored is session_command */
+	struct bytes arguments;	      /* with any secrets: store/processes.c masks them */
 	VEC(struct mapping) mappings; /* in rising order */
 	struct bytes maps_text;
 };

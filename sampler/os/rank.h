@@ -1,15 +1,10 @@
-/* The rank that torchrun, MPI or Slurm gave a process. */
+/* The rank that torchrun, MPI or a batch system gave a process. */
 #pragma once
 
-#include "sampler/os/process.h"
+#include "base/text.h"
+#include "sampler/os/environment.h"
 
-enum {
-	RANK_SIZE = 16
-};
-
-/* Of this process, or NULL. */
-const char *rank_of_self(void);
-/* Of another, from the environment that it started with; empty if it has none. */
-void rank_of_process(const struct process *process, char ret[RANK_SIZE]);
+/* A number, or empty if it has none. An `environment` of NULL is our own. */
+struct short_text rank_in(const struct environment *environment);
 /* A hash of what its launchers call the job, and of the job's size; 0 without a launcher. */
-uint64_t job_of_process(const struct process *process);
+uint64_t job_in(const struct environment *environment);

@@ -5,6 +5,8 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
+#include "sampler/os/environment.h"
+
 enum {
 	/* vLLM's is the deepest: HASH/rank/part/inductor_cache/triton/device/HASH. */
 	DEEPEST = 8,
@@ -19,7 +21,7 @@ struct cache_folder {
 
 /* What the target's tools take their folders from. */
 struct surroundings {
-	struct bytes environment;
+	struct environment environment;
 	char working_folder[PATH_MAX], home[PATH_MAX];
 };
 
@@ -32,16 +34,11 @@ void compiler_caches_deinit(struct compiler_caches *walk)
 	arena_deinit(&walk->paths);
 }
 
-/* As it was when the target started. NULL if it is unset or empty. */
+/* NULL if it is unset or empty. */
 static const char *variable(const struct surroundings *around, const char *name)
 {
-	const char *at = around->environment.data, *end = at + around->environment.size;
-	size_t length = strlen(name);
-	for (; at && at < end; at += strlen(at) + 1) {
-		if (starts_with(at, name) && at[length] == '=' && at[length + 1])
-			return at + length + 1;
-	}
-	return NULL;
+	const char *value = environment_get(&around->environment, name);
+	return value && *value ? value : NULL;
 }
 
 static void find_home(struct surroundings *around, const struct process *process)
@@ -129,12 +126,12 @@ static struct error *begin(struct compiler_caches *walk, const struct process *p
 	walk->begun = true;
 	struct surroundings around = { 0 };
 	/* Without these, the default places are still worth a look. */
-	error_free(process_read(process, &around.environment, "environ"));
+	error_free(environment_read(process, &around.environment));
 	(void)!readlinkat(process->folder_fd, "cwd", around.working_folder,
 			  sizeof(around.working_folder) - 1);
 	find_home(&around, process);
 	struct error *error = add_caches(walk, &around) ?: add_mapped_caches(walk, process);
-	bytes_deinit(&around.environment);
+	environment_deinit(&around.environment);
 	return error;
 }
 

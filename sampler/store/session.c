@@ -4,8 +4,6 @@
 
 #include "base/clock.h"
 #include "profile/origin.h"
-#include "profile/secrets.h"
-#include "sampler/os/rank.h"
 #include "symbolize/host/demangle.h"
 
 #define CLOCK_TOLERANCE (20 * MICROSECOND)
@@ -32,6 +30,7 @@ void session_deinit(struct session *session)
 	table_deinit(&session->counters);
 	table_deinit(&session->sources);
 	table_deinit(&session->processes);
+	table_deinit(&session->programs);
 	table_deinit(&session->host_cells);
 	table_deinit(&session->commands);
 }
@@ -95,58 +94,6 @@ struct error *session_commit(struct session *session, uint64_t elapsed_ns)
 static int64_t *number_for(struct table *table, const char *name)
 {
 	return table_put(table, name, strlen(name), sizeof(int64_t), NULL);
-}
-
-struct error *session_command(struct session *session, const struct process *process,
-			      const char **ret)
-{
-	AUTO_BYTES struct bytes line = { 0 };
-	const struct bytes *whole = &process->arguments;
-	if (session->keep_secrets) {
-		TRY_ALLOC(line.data = malloc(whole->size + 1));
-		memcpy(line.data, whole->data, whole->size + 1);
-		line.size = whole->size;
-	} else {
-		TRY(secrets_mask(whole->data, whole->size, &line));
-	}
-	for (size_t i = 0; i + 1 < line.size; i++) {
-		if (!line.data[i])
-			line.data[i] = ' ';
-	}
-	TRY_ALLOC(*ret = table_intern(&session->commands, line.data));
-	return NULL;
-}
-
-struct known_program {
-	int64_t id;
-	bool has_gpu;
-};
-
-struct error *session_process(struct session *session, pid_t pid, const struct process *process,
-			      bool for_gpu, int64_t *id_ret)
-{
-	/* An exec moves the stack. The command line would not do: programs rewrite theirs. */
-	uint64_t key[] = { (uint64_t)pid, 0 };
-	vec_each(mapping, &process->mappings) {
-		if (strcmp(mapping->path, "[stack]") == 0)
-			key[1] = mapping->end;
-	}
-	struct known_program *known =
-		table_put(&session->processes, key, sizeof(key), sizeof(*known), NULL);
-	TRY_ALLOC(known);
-	if (!known->id || (for_gpu && known->has_gpu)) {
-		char rank[RANK_SIZE];
-		rank_of_process(process, rank);
-		const char *command;
-		TRY(session_command(session, process, &command));
-		known->id = writer_insert(session->writer, process, .pid = pid, .command = command,
-					  .rank = rank);
-	}
-	if (for_gpu && !session->job && (session->job = job_of_process(process)))
-		writer_set_meta(session->writer, META_JOB, "%" PRIu64, session->job);
-	known->has_gpu |= for_gpu;
-	*id_ret = known->id;
-	return NULL;
 }
 
 struct error *session_kernel(struct session *session, const char *symbol, int64_t *id_ret)

@@ -13,7 +13,6 @@ struct session {
 	/* The second follows steps of the wall clock, through session_check_clock. */
 	uint64_t start_ns, start_realtime_ns;
 	bool keep_sources, keep_secrets;
-	uint64_t job;	   /* of the first process with GPU work that has one */
 	bool is_discarded; /* nothing may be written any more */
 	/* For the status line. */
 	uint64_t launches, samples, stacks;
@@ -22,7 +21,12 @@ struct session {
 	/* Why there may be nothing to record at all; NULL if no reason is known. */
 	struct error *obstacle;
 
-	struct table kernels, stalls, warnings, counters, sources, processes, host_cells, commands;
+	/* For processes.c. The job is that of the first process with GPU work that has one. */
+	struct table processes, programs, commands;
+	uint64_t job, shortest_ns, longest_ns;
+	int64_t job_process_id;
+
+	struct table kernels, stalls, warnings, counters, sources, host_cells;
 	size_t source_bytes;
 };
 
@@ -39,15 +43,6 @@ uint64_t session_wall_moment(const struct session *session, uint64_t realtime_ns
 int64_t session_slice_now(const struct session *session);
 struct error *session_commit(struct session *session, uint64_t elapsed_ns);
 
-/* A process's command line as it may be stored. It lasts as long as the session. */
-struct error *session_command(struct session *session, const struct process *process,
-			      const char **ret);
-/*
- * The row of the program that a process runs now, which is written if it is new. Its CPU samples
- * and its GPU work share one; a second claim `for_gpu` is taken to be that of another program.
- */
-struct error *session_process(struct session *session, pid_t pid, const struct process *process,
-			      bool for_gpu, int64_t *id_ret);
 struct error *session_kernel(struct session *session, const char *symbol, int64_t *id_ret);
 struct error *session_stall(struct session *session, const char *name, int64_t *id_ret);
 struct error *session_count(struct session *session, const char *counter, uint64_t amount);

@@ -85,8 +85,12 @@ int main(int argc, char **argv)
 			next_program = argv + i + 1;
 	}
 	std::string prelude = argc > 1 ? argv[1] : "";
-	if (prelude == "shun")
+	if (prelude == "shun") {
+		std::string agent = getenv("CUDA_INJECTION64_PATH");
 		unsetenv("CUDA_INJECTION64_PATH");
+		CHECK(cudaMalloc(&data, 1));
+		setenv("CUDA_INJECTION64_PATH", agent.c_str(), true);
+	}
 	if (prelude == "late-split") {
 		say("ready");
 		wait_for_line(0);
