@@ -152,6 +152,16 @@ struct other_process_row {
 	int64_t gpu_id, pid, readings, memory_kib;
 };
 
+struct step_sum_row {
+	int64_t shape_id, timed, slice, steps;
+	int64_t time_us, compute_us, communication_us, transfer_us;
+	int64_t launches, marks, new_kernels, time_jitter_us, launch_jitter, in_order;
+};
+
+struct range_sum_row {
+	int64_t process_id, location_id, slice, entries;
+};
+
 struct host_cell_row {
 	int64_t id, process_id, gpu_id;
 	const char *metric, *activity;
@@ -224,6 +234,8 @@ struct source_row {
 	T(busy, "nnnnnn", 2)                                                                       \
 	T(health, "nnnnn", 3)                                                                      \
 	T(other_process, "nnnn", 2)                                                                \
+	T(step_sum, "nnnnnnnnnnnnnn", 3)                                                           \
+	T(range_sum, "nnnn", 3)                                                                    \
 	T(host_cell, "#nnttnn", 0)                                                                 \
 	T(host_sum, "nnnnnn", 3)                                                                   \
 	T(cubin, "#tnb", 0)                                                                        \

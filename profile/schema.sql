@@ -85,6 +85,23 @@ CREATE TABLE health(
 CREATE TABLE other_process(
 	gpu_id INTEGER, pid INTEGER, readings INTEGER NOT NULL, memory_kib INTEGER NOT NULL,
 	PRIMARY KEY(gpu_id, pid)) WITHOUT ROWID;
+-- Any kernel may mark the job's steps (docs/internals/steps.md). These are the stretches from one
+-- return of the kernel of `shape_id`, in any shape, to the next, by the slice in which they began.
+-- They hold `launches` kernels, of which `marks` are that one and `new_kernels` had never run before.
+-- The jitters sum the differences between successive steps. `in_order` counts the steps that ended
+-- with the same kernel as the one before. Unless `timed`, the times are the recorder's, of launch
+-- calls, and have no parts. Microseconds, because each kernel sums the whole recording.
+CREATE TABLE step_sum(
+	shape_id INTEGER, timed INTEGER, slice INTEGER, steps INTEGER NOT NULL,
+	time_us INTEGER NOT NULL, compute_us INTEGER NOT NULL, communication_us INTEGER NOT NULL,
+	transfer_us INTEGER NOT NULL, launches INTEGER NOT NULL, marks INTEGER NOT NULL,
+	new_kernels INTEGER NOT NULL, time_jitter_us INTEGER NOT NULL, launch_jitter INTEGER NOT NULL,
+	in_order INTEGER NOT NULL,
+	PRIMARY KEY(slice, shape_id, timed)) WITHOUT ROWID;
+-- How often a process entered the NVTX range that is the frame of `location_id`.
+CREATE TABLE range_sum(
+	process_id INTEGER, location_id INTEGER, slice INTEGER, entries INTEGER NOT NULL,
+	PRIMARY KEY(slice, process_id, location_id)) WITHOUT ROWID;
 
 -- Amounts that are no kernel's. `metric` is cpu, idle or sync, or for memory transfers time or bytes.
 -- `activity` ends the stacks, as [blocked] does. `gpu_id` is 0 for cpu and sync. Events whose

@@ -158,6 +158,11 @@ static void coarsen(struct writer *writer)
 	execute(writer,
 		MERGE("host_sum", "cell_id, stack_id", "sum(amount), sum(weight), sum(stacks)"));
 	execute(writer, MERGE("health", "gpu_id, figure", "sum(readings), sum(total)"));
+	execute(writer, MERGE("step_sum", "shape_id, timed",
+			      "sum(steps), sum(time_us), sum(compute_us), sum(communication_us), "
+			      "sum(transfer_us), sum(launches), sum(marks), sum(new_kernels), "
+			      "sum(time_jitter_us), sum(launch_jitter), sum(in_order)"));
+	execute(writer, MERGE("range_sum", "process_id, location_id", "sum(entries)"));
 #undef MERGE
 	writer->slice_ns *= 2;
 }

@@ -186,6 +186,7 @@ static void drop_other_gpus(const struct filter *filter, struct recording *recor
 		 ADMITS(shape, recording_row(recording, cell, row->cell_id)->shape_id));
 	vec_keep(row, &recording->duration, ADMITS(shape, row->shape_id));
 	vec_keep(row, &recording->tied_sum, ADMITS(shape, row->shape_id));
+	vec_keep(row, &recording->step_sum, ADMITS(shape, row->shape_id));
 	vec_keep(row, &recording->sample, ADMITS(function, row->function_id));
 	vec_keep(row, &recording->function_sum, ADMITS(function, row->function_id));
 	vec_keep(row, &recording->busy, admits_gpu(filter, recording, row->gpu_id));

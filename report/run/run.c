@@ -43,7 +43,12 @@ static struct error *add_file(struct run *run, const char *path, bool may_leave_
 		recording_deinit(&run->recordings.items[--run->recordings.count]);
 		return NULL;
 	}
+	if (run->wants_steps)
+		TRY(run_steps_begin(&run->steps, recording, run->recordings.count - 1,
+				    &run->profile));
 	TRY(join_recording(&run->profile, recording));
+	if (run->wants_steps)
+		TRY(run_steps_end(&run->steps, &run->profile));
 	time_range_finish(recording);
 	TRY(gpu_spans_add(&run->spans, recording));
 	return recording_shrink(recording);
@@ -118,6 +123,7 @@ void run_deinit(struct run *run)
 	vec_each(recording, &run->recordings)
 		recording_deinit(recording);
 	vec_free(&run->recordings);
+	run_steps_deinit(&run->steps);
 	vec_free(&run->spans);
 	filter_deinit(&run->filter);
 	profile_deinit(&run->profile);

@@ -3,13 +3,17 @@
 
 #include "report/run/filter.h"
 #include "report/run/gpu_time.h"
+#include "report/steps/steps.h"
 
 /* All zeroes is an empty one. */
 struct run {
-	struct filter filter; /* set before the load */
+	/* Set before the load. */
+	struct filter filter;
+	bool wants_steps;
 	/* Those that the filter let through, each after recording_shrink. */
 	VEC(struct recording) recordings;
 	struct profile profile;
+	struct run_steps steps; /* empty unless they were wanted */
 	gpu_spans spans;
 	struct table files_read; /* by device and inode */
 };

@@ -111,6 +111,10 @@ static struct error *charge_host(struct host_splitter *splitter, struct charge c
 	}
 	if (charge.metric == METRIC_CPU && join_counts(splitter->join, &charge))
 		TRY(note_site(splitter, &charge));
+	if (profile->host_observer && charge.slice != ALL_SLICES &&
+	    join_keeps(splitter->join, charge.gpu, charge.metric, charge.slice))
+		TRY(profile->host_observer->observe_slice(profile->host_observer->context,
+							  &charge));
 	return join_charge(splitter->join, charge);
 }
 
@@ -181,7 +185,7 @@ static struct error *charge_stack(struct host_splitter *splitter, int64_t stack_
 	charge.amount.estimated = samples || scale != 1;
 	TRY(join_stack(splitter->join, stack_id, charge.kernel, &charge.stack));
 	TRY(charge_host(splitter, charge));
-	if (!join_needs_slices(splitter->join))
+	if (!join_needs_slices(splitter->join) && !splitter->join->profile->host_observer)
 		return NULL;
 	charge.slice = slice;
 	return scale == 1 ? charge_host(splitter, charge) : charge_stood_for(splitter, charge);

@@ -47,13 +47,6 @@ static const struct missing_samples causes[] = {
 			  "The metric time shows such kernels at their full width. Record for longer." },
 };
 
-static double non_user_samples(const struct profile *profile)
-{
-	static const char name[] = "non_user_samples";
-	const uint64_t *count = table_find(&profile->counters, name, strlen(name));
-	return count ? (double)*count : 0;
-}
-
 const struct missing_samples *kernel_missing_samples(const struct profile *profile,
 						     const struct kernel *kernel)
 {
@@ -67,7 +60,8 @@ const struct missing_samples *kernel_missing_samples(const struct profile *profi
 	if (kernel->was_serialized)
 		return &causes[SERIALIZED];
 	bool fits = kernel->totals[METRIC_TIME] &&
-		    non_user_samples(profile) >= LEAST_NON_USER_PART * kernel->expected_samples;
+		    (double)profile_counter(profile, "non_user_samples") >=
+			    LEAST_NON_USER_PART * kernel->expected_samples;
 	return &causes[fits ? NON_USER : UNDELIVERED];
 }
 
@@ -105,7 +99,7 @@ struct error *missing_samples_explain(struct profile *profile)
 	bool warned[ARRAY_SIZE(causes)];
 	for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
 		TRY(explain_cause(profile, &causes[i], &warned[i]));
-	double non_user = non_user_samples(profile);
+	double non_user = (double)profile_counter(profile, "non_user_samples");
 	double share = non_user / MAX(non_user + (double)profile->totals[METRIC_SAMPLES], 1);
 	if (warned[NON_USER] || profile->is_filtered || share < NOTABLE_NON_USER)
 		return NULL;

@@ -162,13 +162,12 @@ static struct error *explain_times(struct profile *profile)
 		  "Other processes that waited for it meanwhile seem slower than they are." },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
-		const uint64_t *ns =
-			table_find(&profile->counters, times[i].counter, strlen(times[i].counter));
-		if (!ns || *ns < NOTABLE_NS ||
-		    (double)*ns < times[i].least_share * (double)profile->totals[METRIC_TIME])
+		uint64_t ns = profile_counter(profile, times[i].counter);
+		if (ns < NOTABLE_NS ||
+		    (double)ns < times[i].least_share * (double)profile->totals[METRIC_TIME])
 			continue;
 		char message[320];
-		snprintf(message, sizeof(message), "For %s %s.", text_duration((double)*ns).text,
+		snprintf(message, sizeof(message), "For %s %s.", text_duration((double)ns).text,
 			 times[i].what);
 		TRY(profile_warn_on(profile, ON_TIMES, message, times[i].remedy));
 	}
@@ -199,9 +198,7 @@ static uint64_t whole_of_loss(const struct profile *profile, size_t loss, uint64
 	if (losses[loss].metric != NO_METRIC)
 		return profile->totals[losses[loss].metric] +
 		       (losses[loss].within_total ? 0 : count);
-	const uint64_t *stacks =
-		table_find(&profile->counters, "sampled_launches", strlen("sampled_launches"));
-	return stacks && losses[loss].is_of_stacks ? *stacks : 0;
+	return losses[loss].is_of_stacks ? profile_counter(profile, "sampled_launches") : 0;
 }
 
 struct error *losses_explain(struct profile *profile)
@@ -213,15 +210,14 @@ struct error *losses_explain(struct profile *profile)
 	TRY(explain_times(profile));
 	TRY(missing_samples_explain(profile));
 	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
-		const uint64_t *count = table_find(&profile->counters, losses[i].counter,
-						   strlen(losses[i].counter));
-		if (!count || !*count)
+		uint64_t count = profile_counter(profile, losses[i].counter);
+		if (!count)
 			continue;
 		char share[32] = "";
 		enum bearing bearing = losses[i].bearing;
 		/* Against filtered totals, this is an upper bound. It is 100 without a total. */
-		double percent = 100 * (double)*count /
-				 (double)MAX(whole_of_loss(profile, i, *count), *count);
+		double percent =
+			100 * (double)count / (double)MAX(whole_of_loss(profile, i, count), count);
 		bearing |= percent < MINOR_PERCENT ? IS_MINOR : 0;
 		if (profile->is_filtered)
 			snprintf(share, sizeof(share), ", before filtering");
@@ -229,7 +225,7 @@ struct error *losses_explain(struct profile *profile)
 			snprintf(share, sizeof(share),
 				 percent < 0.1 ? " (under 0.1%%)" : " (%.1f%%)", percent);
 		snprintf(message, sizeof(message), "%s: %s%s.", losses[i].what,
-			 text_count(*count).text, share);
+			 text_count(count).text, share);
 		TRY(profile_warn_on(profile, bearing, message, losses[i].remedy));
 	}
 	/* A recording may well have none of the later metrics: a rank need not copy or wait. */

@@ -165,6 +165,12 @@ struct error *profile_count(struct profile *profile, const char *counter, uint64
 	return NULL;
 }
 
+uint64_t profile_counter(const struct profile *profile, const char *counter)
+{
+	const uint64_t *value = table_find(&profile->counters, counter, strlen(counter));
+	return value ? *value : 0;
+}
+
 bool kernel_is_untimed(const struct kernel *kernel)
 {
 	return kernel->kind == WORK_KERNEL && !kernel->timed_launches &&

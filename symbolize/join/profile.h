@@ -144,6 +144,9 @@ struct profile {
 	/* Set before the first join. */
 	bool keeps_interpreter_frames;
 	const struct charge_observer *observer; /* may be NULL */
+	/* May be NULL. Its `observe_slice` alone is called, for the host's metrics and transfers.
+	 */
+	const struct charge_observer *host_observer;
 
 	uint64_t totals[METRIC_COUNT];
 	/* Tracing ran in windows, and what rests on it was scaled up: time, idle and bytes. */
@@ -189,5 +192,7 @@ struct error *profile_warn_on(struct profile *profile, enum bearing bearing, con
 /* The same for a warning that bears on every answer. */
 struct error *profile_warn(struct profile *profile, const char *message, const char *remedy);
 struct error *profile_count(struct profile *profile, const char *counter, uint64_t amount);
+/* The sum of all recordings; 0 if none has that counter. */
+uint64_t profile_counter(const struct profile *profile, const char *counter);
 /* Whether the kernel was never timed, so that its time of 0 means nothing. */
 bool kernel_is_untimed(const struct kernel *kernel);

@@ -10,6 +10,7 @@
 
 enum {
 	OUTLIER_FACTOR = 50,
+	MOST_CALLERS = 5,
 	USUAL_SLICES = 20,
 	USUAL_THREADS = 128,
 	DURATION_CLASSES = 32,
@@ -33,13 +34,12 @@ static double normal(uint64_t *seed)
 	return radius * cos(2 * M_PI * uniform(seed));
 }
 
-static int64_t add_stack(struct writer *writer, const struct made_kernel *kernel)
+static int64_t add_stack(struct writer *writer, const char *const callers[MOST_CALLERS])
 {
 	int64_t stack = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(kernel->callers) && kernel->callers[i]; i++) {
+	for (size_t i = 0; i < MOST_CALLERS && callers[i]; i++) {
 		int64_t location = writer_insert(writer, location, .module_id = 1);
-		(void)writer_insert(writer, frame, .location_id = location,
-				    .function = kernel->callers[i]);
+		(void)writer_insert(writer, frame, .location_id = location, .function = callers[i]);
 		stack = writer_insert(writer, stack, .parent_id = stack, .location_id = location);
 	}
 	return stack;
@@ -53,7 +53,7 @@ static void add_launches(const struct maker *maker, const struct made_kernel *ke
 				      .grid = { kernel->blocks ?: 1, 1, 1 },
 				      .block = { kernel->threads ?: USUAL_THREADS, 1, 1 },
 				      .registers = kernel->registers);
-	int64_t stack = add_stack(writer, kernel), cells[DURATION_CLASSES + 1] = { 0 };
+	int64_t stack = add_stack(writer, kernel->callers), cells[DURATION_CLASSES + 1] = { 0 };
 	int64_t slices = maker->run->slices ?: USUAL_SLICES, slice = 0;
 	double drift = normal(maker->seed);
 	for (int64_t launch = 0; launch < kernel->launches; launch++) {
@@ -96,6 +96,41 @@ static void add_host_work(struct writer *writer, int64_t amount)
 	}
 }
 
+/* It has no launches, and so stands in no table. */
+static int64_t add_optimizer(struct writer *writer)
+{
+	int64_t kernel = writer_insert(writer, kernel, .symbol = "adam", .name = "adam");
+	return writer_insert(writer, shape, .gpu_id = 1, .kernel_id = kernel);
+}
+
+static void add_steps(const struct maker *maker)
+{
+	const struct made_steps *steps = &maker->run->steps;
+	struct writer *writer = maker->writer;
+	int64_t shape = steps->is_optimizers ? add_optimizer(writer) : 1;
+	int64_t stack = add_stack(writer, steps->idle_callers), launches = 0, last_us = 0;
+	int64_t cell = writer_insert(writer, host_cell, .process_id = 1, .gpu_id = 1,
+				     .metric = "idle", .activity = ACTIVITY_BLOCKED);
+	for (const struct made_kernel *kernel = maker->run->kernels; kernel->symbol; kernel++)
+		launches += kernel->launches;
+	for (int64_t i = 0; i < steps->count; i++) {
+		double factor = maker->factor * exp(steps->spread * normal(maker->seed)) / 1e3;
+		int64_t slice = i * (maker->run->slices ?: USUAL_SLICES) / steps->count;
+		int64_t compute = llround(steps->compute_ns * factor);
+		int64_t communication = llround(steps->communication_ns * factor);
+		int64_t transfer = llround(steps->transfer_ns * factor);
+		int64_t idle = llround(steps->idle_ns * factor);
+		int64_t us = compute + communication + transfer + idle;
+		writer_add(writer, step_sum, shape, true, slice, 1, us, compute, communication,
+			   transfer, MAX(launches / steps->count, 1), 1,
+			   .time_jitter_us = i ? llabs(us - last_us) : 0, .in_order = 1);
+		writer_add(writer, busy, 1, slice, 1000 * us, 1000 * us, 1000 * (us - idle),
+			   1000 * communication);
+		writer_add(writer, host_sum, cell, stack, slice, 1000 * idle, 0, 1);
+		last_us = us;
+	}
+}
+
 struct error *made_run_write(const struct made_run *run, const char *path, uint64_t *seed)
 {
 	struct writer *writer;
@@ -104,7 +139,7 @@ struct error *made_run_write(const struct made_run *run, const char *path, uint6
 	writer_set_meta(writer, "label", "%s", run->label ?: "");
 	writer_set_meta(writer, "started", "%s", run->started ?: "");
 	(void)writer_insert(writer, process, .pid = 1, .command = run->command ?: "./train",
-			    .driver_version = run->driver);
+			    .driver_version = run->driver, .rank = run->rank);
 	(void)writer_insert(writer, gpu, .process_id = 1, .name = run->gpu ?: "Made-up GPU",
 			    .sm_count = 16, .architecture = 90, .pc_interval = run->pc_interval);
 	(void)writer_insert(writer, module, .path = run->library ?: "libblas.so.1",
@@ -119,6 +154,8 @@ struct error *made_run_write(const struct made_run *run, const char *path, uint6
 			add_samples(writer, kernel);
 	}
 	add_host_work(writer, run->host_amount);
+	if (run->steps.count)
+		add_steps(&maker);
 	struct error *error = writer_finish(writer, 5 * SECOND);
 	writer_close(writer);
 	return error;

@@ -20,8 +20,18 @@ struct made_kernel {
 	int64_t samples, barrier_samples;
 };
 
+/* The means of a step. The first kernel marks it. */
+struct made_steps {
+	int64_t count;
+	double compute_ns, communication_ns, transfer_ns, idle_ns;
+	double spread;		     /* of the logarithm of a factor that a step's parts share */
+	const char *idle_callers[5]; /* the outermost first */
+	bool is_optimizers;
+};
+
 struct made_run {
-	const char *gpu, *label, *started, *command, *library, *stall;
+	struct made_steps steps;
+	const char *rank, *gpu, *label, *started, *command, *library, *stall;
 	int64_t driver, pc_interval, slices;
 	bool is_untimed;
 	/* Of each of the host's metrics and of a copy, under the first stack. */
