@@ -13,7 +13,6 @@ struct python_hint {
 
 /* The first copy of an object takes this much, which mostly is all. */
 #define PYTHON_OBJECT_START 192
-#define PYTHON_OBJECT_HEADER 40
 
 DRAFT_INLINE int python_was_copied(const struct snapshot_draft *draft, __u64 address, __u64 size)
 {
@@ -62,6 +61,8 @@ DRAFT_INLINE __u64 python_try_thread_state(struct snapshot_draft *draft)
 		draft->frame = layout->thread_frame
 				       ? python_window_word(draft, state + layout->thread_frame)
 				       : python_read_word(draft, c_frame + layout->c_frame_frame);
+		if (draft->frame == state + layout->thread_end)
+			draft->frame = 0;
 	}
 	return python_window_word(draft, state + layout->thread_next);
 }
@@ -115,6 +116,12 @@ DRAFT_INLINE __u64 python_frame_word(struct snapshot_draft *draft, int is_on_sta
 			   : python_window_word(draft, address);
 }
 
+/* For a member that is shorter than a word, and may be missing. */
+DRAFT_INLINE __u32 python_frame_part(struct snapshot_draft *draft, int is_on_stack, __u64 member)
+{
+	return member ? python_frame_word(draft, is_on_stack, member & ~7ULL) >> member % 8 * 8 : 0;
+}
+
 DRAFT_STEP(python_add_frame)
 {
 	const struct python_layout *layout = &draft->python;
@@ -133,11 +140,11 @@ DRAFT_STEP(python_add_frame)
 	}
 	struct snapshot_python_frame *copy = (void *)draft_data(draft, snapshot->data_size);
 	copy->address = frame;
-	/* From 3.14 the lowest bit is a tag. */
-	copy->code = python_frame_word(draft, is_on_stack, layout->frame_code) & ~(__u64)1;
+	copy->code = PYTHON_UNTAG(python_frame_word(draft, is_on_stack, layout->frame_code));
 	copy->instruction = python_frame_word(draft, is_on_stack, layout->frame_instruction);
-	__u64 owners = python_frame_word(draft, is_on_stack, layout->frame_owner & ~7U);
-	copy->owner = layout->frame_owner ? owners >> layout->frame_owner % 8 * 8 & 0xff : 0;
+	copy->argument = PYTHON_UNTAG(python_frame_word(draft, is_on_stack, layout->frame_locals));
+	copy->bytecode_copy = python_frame_part(draft, is_on_stack, layout->frame_bytecode_copy);
+	copy->owner = python_frame_part(draft, is_on_stack, layout->frame_owner) & 0xff;
 	snapshot->data_size += sizeof(*copy);
 	snapshot->python_frame_count++;
 	draft->frame = python_frame_word(draft, is_on_stack, layout->frame_previous);
@@ -163,29 +170,37 @@ DRAFT_INLINE void python_add_excerpt(struct snapshot_draft *draft, __u64 address
 	snapshot->data_size += word_count * 8;
 }
 
-/* An object that shares its hash with another may be copied twice. */
-DRAFT_INLINE void python_add_object(struct snapshot_draft *draft, __u64 address, __u64 size,
-				    enum excerpt_kind kind)
+/* Gives the excerpt's number. An object that shares its hash with another may be copied twice. */
+DRAFT_INLINE __u16 python_add_object(struct snapshot_draft *draft, __u64 address, __u64 size,
+				     enum excerpt_kind kind)
 {
 	__u64 hash = address * 0x9e3779b97f4a7c15 >> 32;
 	FORGET(hash);
 	__u16 *known = &draft->index[hash & (DRAFT_INDEX_SIZE - 1)];
 	if (*known < draft->snapshot.excerpt_count &&
 	    draft_excerpt(draft, *known)->address == address)
-		return;
+		return *known;
 	*known = draft->snapshot.excerpt_count;
 	python_add_excerpt(draft, address, size, kind);
+	return *known;
+}
+
+DRAFT_INLINE struct snapshot_python_frame *python_next_frame(struct snapshot_draft *draft)
+{
+	__u64 pages = (__u64)draft->snapshot.page_count * SNAPSHOT_PAGE_SIZE;
+	return (void *)draft_data(draft,
+				  pages + draft->position++ * sizeof(struct snapshot_python_frame));
 }
 
 DRAFT_STEP(python_add_code)
 {
 	if (draft->position >= draft->end)
 		return 0;
-	const struct snapshot_python_frame *frame =
-		(void *)draft_data(draft, (__u64)draft->snapshot.page_count * SNAPSHOT_PAGE_SIZE +
-						  draft->position++ * sizeof(*frame));
+	struct snapshot_python_frame *frame = python_next_frame(draft);
+	frame->code_excerpt = 0;
 	if (frame->owner < PYTHON_OWNED_BY_C)
-		python_add_object(draft, frame->code, draft->python.code_size, EXCERPT_CODE);
+		frame->code_excerpt = python_add_object(draft, frame->code, draft->python.code_size,
+							EXCERPT_CODE);
 	return 1;
 }
 
@@ -196,9 +211,9 @@ DRAFT_INLINE void python_add_start(struct snapshot_draft *draft, __u64 address,
 	__u64 size = SNAPSHOT_PAGE_SIZE - address % SNAPSHOT_PAGE_SIZE;
 	if (size > PYTHON_OBJECT_START)
 		size = PYTHON_OBJECT_START;
-	if (size < PYTHON_OBJECT_HEADER)
-		size = PYTHON_OBJECT_HEADER;
-	python_add_object(draft, address, size, kind);
+	if (size < PYTHON_STRING_STATE(&draft->python) + 8)
+		size = PYTHON_STRING_STATE(&draft->python) + 8;
+	(void)python_add_object(draft, address, size, kind);
 }
 
 DRAFT_STEP(python_add_parts_of_code)
@@ -223,20 +238,72 @@ DRAFT_STEP(python_add_long_object)
 	if (draft->position >= draft->end)
 		return 0;
 	const struct snapshot_excerpt *start = draft_excerpt(draft, draft->position++);
-	__u64 length = draft_word(draft, start->offset + PYTHON_OBJECT_LENGTH);
-	__u64 size = PYTHON_BYTES_DATA + length;
+	const struct python_layout *layout = &draft->python;
+	__u64 length = draft_word(draft, start->offset + PYTHON_OBJECT_LENGTH(layout));
+	__u64 size = PYTHON_BYTES_DATA(layout) + length;
 	if (start->kind == EXCERPT_STRING) {
-		__u64 state = draft_word(draft, start->offset + PYTHON_STRING_STATE);
+		__u64 state = draft_word(draft, start->offset + PYTHON_STRING_STATE(layout)) >>
+			      (layout->string_state_shift & 31);
 		if (!PYTHON_STRING_IS_COMPACT(state))
 			return 1;
-		size = length * PYTHON_STRING_WIDTH(state) + (PYTHON_STRING_IS_ASCII(state)
-								      ? draft->python.ascii_data
-								      : draft->python.unicode_data);
+		size = length * PYTHON_STRING_WIDTH(state) +
+		       (PYTHON_STRING_IS_ASCII(state) ? layout->ascii_data : layout->unicode_data);
 	}
 	if (size > SNAPSHOT_LONGEST_EXCERPT)
 		size = SNAPSHOT_LONGEST_EXCERPT;
 	if (start->word_count && size > (__u64)start->word_count * 8)
 		python_add_excerpt(draft, start->address, size, start->kind);
+	return 1;
+}
+
+DRAFT_INLINE void python_add_word(struct snapshot_draft *draft, __u64 address)
+{
+	(void)python_add_object(draft, address, 8, EXCERPT_WORD);
+}
+
+/* The type of the first argument shows a method of a module, which may be freed when it returns. */
+DRAFT_STEP(python_add_parts_of_frame)
+{
+	if (draft->position >= draft->end)
+		return 0;
+	const struct python_layout *layout = &draft->python;
+	struct snapshot_python_frame *frame = python_next_frame(draft);
+	const struct snapshot_excerpt *code = draft_excerpt(draft, frame->code_excerpt);
+	int has_code = frame->owner < PYTHON_OWNED_BY_C &&
+		       frame->code_excerpt < draft->snapshot.excerpt_count && code->word_count;
+	if (has_code && frame->bytecode_copy) {
+		__u64 list = draft_word(draft, code->offset + layout->code_bytecode_copies);
+		python_add_word(draft, PYTHON_BYTECODE_COPY(list, frame->bytecode_copy));
+	}
+	if (!has_code || frame->argument % 8 ||
+	    !(__u32)draft_word(draft, code->offset + layout->code_argument_count))
+		frame->argument = 0;
+	if (frame->argument)
+		python_add_word(draft, frame->argument + PYTHON_OBJECT_TYPE(layout));
+	return 1;
+}
+
+/* An argument that an inner function uses lies in a cell. */
+DRAFT_STEP(python_add_value_of_cell)
+{
+	if (draft->position >= draft->end)
+		return 0;
+	const struct snapshot_excerpt *type = draft_excerpt(draft, draft->position++);
+	const struct python_layout *layout = &draft->python;
+	if (type->word_count && draft_word(draft, type->offset) == layout->cell_type)
+		python_add_word(draft, type->address - PYTHON_OBJECT_TYPE(layout) +
+					       PYTHON_CELL_VALUE(layout));
+	return 1;
+}
+
+DRAFT_STEP(python_add_type_of_value)
+{
+	if (draft->position >= draft->end)
+		return 0;
+	const struct snapshot_excerpt *pointer = draft_excerpt(draft, draft->position++);
+	__u64 value = pointer->word_count ? draft_word(draft, pointer->offset) : 0;
+	if (value)
+		python_add_word(draft, value + PYTHON_OBJECT_TYPE(&draft->python));
 	return 1;
 }
 
@@ -267,6 +334,16 @@ DRAFT_INLINE void python_walk(struct snapshot_draft *draft, struct python_hint *
 	DRAFT_REPEAT(python_add_parts_of_code, draft);
 	python_next_level(draft);
 	DRAFT_REPEAT(python_add_long_object, draft);
+	draft_fetch_excerpts(draft);
+
+	/* These come last, so that they take no room from the names. */
+	draft->position = 0;
+	draft->end = snapshot->python_frame_count;
+	DRAFT_REPEAT(python_add_parts_of_frame, draft);
+	python_next_level(draft);
+	DRAFT_REPEAT(python_add_value_of_cell, draft);
+	python_next_level(draft);
+	DRAFT_REPEAT(python_add_type_of_value, draft);
 	draft_fetch_excerpts(draft);
 
 	__u64 size = snapshot->excerpt_count * sizeof(draft->excerpts[0]);

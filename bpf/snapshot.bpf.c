@@ -150,15 +150,26 @@ __noinline int copy_stack(struct snapshot_draft *draft)
 	return 0;
 }
 
+DRAFT_INLINE struct upid *number_at(struct pid *pid, __u64 level)
+{
+	char *numbers = (char *)__builtin_preserve_access_index(&pid->numbers[0]);
+	return (void *)(numbers + level * bpf_core_type_size(struct upid));
+}
+
+DRAFT_INLINE __u32 own_id_of(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *number = number_at(pid, BPF_CORE_READ(pid, level));
+	return BPF_CORE_READ(number, nr);
+}
+
 /* As the recorder sees it, or 0. The helper for this knows only the task's own namespace. */
 DRAFT_INLINE __u32 id_of(struct task_struct *task)
 {
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u32 level = BPF_CORE_READ(pid, level);
-	char *numbers = (char *)__builtin_preserve_access_index(&pid->numbers[0]);
 	for (__u32 i = 0; i < DEEPEST_NAMESPACE && i <= level; i++) {
-		struct upid *number =
-			(void *)(numbers + (__u64)i * bpf_core_type_size(struct upid));
+		struct upid *number = number_at(pid, i);
 		if (BPF_CORE_READ(number, ns, ns.inum) == own_namespace)
 			return BPF_CORE_READ(number, nr);
 	}
@@ -184,6 +195,7 @@ __noinline int copy_python_frames(struct snapshot_draft *draft)
 		layout = bpf_map_lookup_elem(&pythons, &cookie);
 	}
 	struct python_hint *hint = bpf_map_lookup_elem(&hints, &thread);
+	draft->snapshot.own_thread = own_id_of((void *)bpf_get_current_task());
 	if (layout && hint) {
 		draft->python = *layout;
 		python_walk(draft, hint);

@@ -53,6 +53,8 @@ struct snapshot {
 	__u32 correlation, data_size;
 	__u32 page_count, python_frame_count, excerpt_count;
 	__u32 python_is_cut; /* there were more frames */
+	/* The thread's id in the process's own namespace; 0 if that is not known. */
+	__u64 own_thread;
 	/* These three are for snapshots of the host. The thread's id is that which the recorder
 	 * sees. */
 	__u32 thread;
@@ -64,13 +66,17 @@ struct snapshot {
 
 struct snapshot_python_frame {
 	__u64 address, code, instruction;
-	__u64 owner;
+	__u64 argument;	     /* the first, or its cell; 0 if there is none */
+	__u32 bytecode_copy; /* its number; 0 is the code object's own */
+	__u16 code_excerpt;  /* its number, for the walk itself */
+	__u16 owner;
 };
 
 enum excerpt_kind {
 	EXCERPT_CODE,
 	EXCERPT_STRING,
-	EXCERPT_BYTES
+	EXCERPT_BYTES,
+	EXCERPT_WORD
 };
 
 /*

@@ -44,7 +44,7 @@
 	continue
 #endif
 
-#define DRAFT_WINDOW_SIZE (SNAPSHOT_PAGE_SIZE + 256)
+#define DRAFT_WINDOW_SIZE (SNAPSHOT_PAGE_SIZE + 512)
 /* An interrupt reads Python's frames in blocks of this size, since each may lie on another page. */
 #define DRAFT_SMALL_WINDOW 512
 #define DRAFT_INDEX_SIZE 4096

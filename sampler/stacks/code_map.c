@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "sampler/stacks/python_runtime.h"
+#include "sampler/python/python_runtime.h"
 
 #define SEARCH_INTERVAL (4 * MILLISECOND)
 

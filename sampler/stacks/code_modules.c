@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "sampler/ipc/protocol.h"
+#include "sampler/python/python_runtime.h"
 #include "sampler/stacks/code_image.h"
 #include "sampler/stacks/debug_files.h"
 #include "sampler/stacks/debuginfod.h"
-#include "sampler/stacks/python_runtime.h"
 #include "symbolize/host/demangle.h"
 
 #define DOWNLOAD_PATIENCE (10 * SECOND)

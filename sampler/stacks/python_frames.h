@@ -2,33 +2,41 @@
 #pragma once
 
 #include "bpf/snapshot.h"
-#include "sampler/stacks/python_runtime.h"
-#include "sampler/store/session.h"
+#include "sampler/python/module_frames.h"
+#include "sampler/python/python_program.h"
+#include "sampler/python/python_runtime.h"
 
 struct python_frame {
 	int64_t location_id;
 	/* An address within the native frame that runs this one; 0 if that is not known. */
 	uint64_t anchor;
+	/* It stands for a call of one of PyTorch's modules; or its file is checkpoint*. */
+	bool is_module, is_checkpointing;
 };
 
-/* Shared by all processes. All zeroes but the session is ready. */
+/* Shared by all processes. All zeroes but the tree is ready. */
 struct python_store {
-	struct session *session;
-	struct table by_content, by_name; /* to the ids of locations */
+	struct stack_tree *tree;
+	struct table by_content, by_name; /* to locations */
+	python_programs programs;
+	VEC(struct python_call) calls;
 	VEC(struct snapshot_excerpt) excerpts;
 	/* Of the last snapshot, the innermost first. */
 	VEC(struct python_frame) frames;
-	bool is_cut; /* outer frames are missing */
+	bool is_cut;		 /* outer frames are missing */
+	const char *thread_name; /* NULL unless the program has chosen one */
 };
 
 /* One process's interpreter. */
 struct python_process {
 	const struct process *process;
-	struct python_runtime runtime; /* with the process's addresses */
-	int64_t module_id;	       /* 0 without Python */
+	struct python_runtime runtime;	/* with the process's addresses */
+	int64_t module_id;		/* 0 without Python */
+	struct python_program *program; /* from the first snapshot on */
 };
 
 void python_store_deinit(struct python_store *store);
-/* Sets `frames` and `is_cut`. */
-struct error *python_store_read(struct python_store *store, const struct python_process *python,
+void python_process_deinit(struct python_process *python, struct python_store *store);
+/* Sets `frames`, `is_cut` and `thread_name`. */
+struct error *python_store_read(struct python_store *store, struct python_process *python,
 				const struct snapshot *snapshot);

@@ -25,7 +25,7 @@ void stack_store_init(struct stack_store *store, struct stack_tree *tree)
 {
 	*store = (struct stack_store){ .tree = tree,
 				       .modules.session = tree->session,
-				       .python.session = tree->session };
+				       .python.tree = tree };
 }
 
 void stack_store_deinit(struct stack_store *store)
@@ -51,8 +51,7 @@ static struct error *notice_python(struct stack_reader *reader, const struct cod
 		return session_warn(reader->store->tree->session, ON_ALL_DATA | IN_STACKS,
 				    error_wrap(error, "Stacks through %s have native frames only",
 					       place->module->path));
-	runtime->code_type += address - place->address;
-	runtime->layout.first_interpreter += address - place->address;
+	python_runtime_relocate(runtime, address - place->address);
 	reader->python.module_id = place->module->id;
 	return NULL;
 }
@@ -86,6 +85,8 @@ struct error *stack_reader_init(struct stack_reader *reader, struct stack_store 
 
 void stack_reader_deinit(struct stack_reader *reader)
 {
+	if (reader->store)
+		python_process_deinit(&reader->python, &reader->store->python);
 	code_map_deinit(&reader->map);
 	vec_free(&reader->names.locations);
 }
@@ -193,8 +194,9 @@ static struct error *interleave(struct stack_reader *reader, bool is_complete)
 static struct error *find_thread_label(struct stack_store *store, const struct snapshot *snapshot,
 				       int64_t *ret)
 {
-	char name[sizeof(snapshot->thread_name) + 1] = "";
-	memcpy(name, snapshot->thread_name, sizeof(snapshot->thread_name));
+	char system_name[sizeof(snapshot->thread_name) + 1] = "";
+	memcpy(system_name, snapshot->thread_name, sizeof(snapshot->thread_name));
+	const char *name = store->python.thread_name ?: system_name;
 	int64_t *id = table_find(&store->thread_names, name, strlen(name));
 	if (!id && table_count(&store->thread_names) >= MOST_THREAD_NAMES)
 		return stack_tree_label(store->tree, ROLE_THREAD, "[other threads]", ret);

@@ -21,6 +21,14 @@ struct error *stack_tree_descend(struct stack_tree *tree, int64_t location_id, i
 	return NULL;
 }
 
+int64_t stack_tree_new_label(struct stack_tree *tree)
+{
+	struct writer *writer = tree->session->writer;
+	if (!tree->label_module_id)
+		tree->label_module_id = writer_insert(writer, module, .path = "");
+	return writer_insert(writer, location, .module_id = tree->label_module_id);
+}
+
 struct error *stack_tree_label(struct stack_tree *tree, enum frame_role role, const char *name,
 			       int64_t *location_id_ret)
 {
@@ -32,13 +40,10 @@ struct error *stack_tree_label(struct stack_tree *tree, enum frame_role role, co
 	}
 	int64_t *id = table_put(&tree->labels, key, (size_t)size, sizeof(*id), NULL);
 	TRY_ALLOC(id);
-	struct writer *writer = tree->session->writer;
-	if (!tree->label_module_id)
-		tree->label_module_id = writer_insert(writer, module, .path = "");
 	if (!*id) {
-		*id = writer_insert(writer, location, .module_id = tree->label_module_id);
-		(void)writer_insert(writer, frame, .location_id = *id, .function = name,
-				    .role = role);
+		*id = stack_tree_new_label(tree);
+		(void)writer_insert(tree->session->writer, frame, .location_id = *id,
+				    .function = name, .role = role);
 		if (role == ROLE_THREAD)
 			TRY_ALLOC(table_put(&tree->thread_labels, id, sizeof(*id), 1, NULL));
 	}

@@ -17,6 +17,8 @@ void stack_tree_deinit(struct stack_tree *tree);
 
 /* Moves `*stack_id` to its child at a location. Location 0 marks a stack that was cut short. */
 struct error *stack_tree_descend(struct stack_tree *tree, int64_t location_id, int64_t *stack_id);
+/* A new location that is no code, for the caller to give a frame. */
+int64_t stack_tree_new_label(struct stack_tree *tree);
 /* The location of a frame that is no code, such as the name of a thread. */
 struct error *stack_tree_label(struct stack_tree *tree, enum frame_role role, const char *name,
 			       int64_t *location_id_ret);

@@ -80,7 +80,7 @@ static char *put_character(char *out, uint32_t character)
 	return out;
 }
 
-void python_text(struct cursor characters, unsigned width, char *ret, size_t size)
+bool python_text(struct cursor characters, unsigned width, char *ret, size_t size)
 {
 	char *out = ret;
 	uint32_t character = 0;
@@ -88,4 +88,5 @@ void python_text(struct cursor characters, unsigned width, char *ret, size_t siz
 	       cursor_read(&characters, &character, width))
 		out = put_character(out, character);
 	*out = '\0';
+	return !cursor_left(&characters);
 }

@@ -9,5 +9,6 @@
  */
 uint32_t python_line(unsigned minor_version, struct cursor table, int32_t first_line,
 		     int64_t index);
-/* Writes characters of `width` bytes as UTF-8, as many as fit, and a zero byte. */
-void python_text(struct cursor characters, unsigned width, char *ret, size_t size);
+/* Writes characters of `width` bytes as UTF-8, as many as fit, and a zero byte. Gives whether all
+ * did. */
+bool python_text(struct cursor characters, unsigned width, char *ret, size_t size);

@@ -23,6 +23,15 @@ static void check_scenes(const char *options, const char *python)
 	output_of("/usr/bin/python3 \"$SCENES/compare.py\"");
 }
 
+/* Modules and the names of threads, with a stand-in for PyTorch. */
+static void check_modules(const char *options, const char *python)
+{
+	output_of(
+		"env PYTHONPATH=\"$SCENES/stand_in\" \"$GPUSAMPLE\" record --stacks all %s -- %s \"$SCENES/modules.py\" run",
+		options, python);
+	output_of("/usr/bin/python3 \"$SCENES/modules.py\" check");
+}
+
 static void check_version(const char *version)
 {
 	const char *home = environment(version), *python = format("'%s/bin/python'", home);
@@ -33,6 +42,8 @@ static void check_version(const char *version)
 			   getenv("SCENES")),
 		     1);
 	check_scenes("--no-bpf", python);
+	/* The two share the walk, so the versions take turns. */
+	check_modules(version[3] % 2 ? "--no-bpf" : "", python);
 
 	assert_contains(warnings_of(record_scenes("", python, "too_deep")),
 			"under [truncated]: 1 (");
@@ -73,26 +84,31 @@ Test(python, version_3_14)
 	check_version("3.14");
 }
 
-static void assert_native_frames_only(const char *version, const char *reason)
+Test(python, version_3_14_free_threaded)
 {
-	struct outcome outcome = record_scenes("", format("'%s/bin/python'", environment(version)),
-					       "native_frames_between");
-	assert_contains(outcome.errors, format("have native frames only: %s", reason));
-	assert_contains(outcome.errors, "CPython 3.10 to 3.14");
-	const char *lines = folded("--metric launches");
-	assert_lacks(lines, "scenes.py");
-	assert_lacks(lines, "[truncated]");
-	assert_equal(folded_total(lines, ";_PyEval_EvalFrameDefault"), 4);
+	const char *python = format("'%s/bin/python'", environment("3.14t"));
+	check_scenes("", python);
+	check_scenes("--no-bpf", python);
+	check_modules("", python);
+}
+
+Test(python, version_3_15)
+{
+	const char *python = format("'%s/bin/python'", environment("3.15"));
+	check_scenes("", python);
+	check_modules("--no-bpf", python);
 }
 
 Test(python, an_unknown_version_gives_native_frames_and_a_warning)
 {
-	assert_native_frames_only("3.9", "it is older than Python 3.10");
-}
-
-Test(python, so_does_a_free_threaded_build)
-{
-	assert_native_frames_only("3.14t", "it is a free-threaded Python");
+	struct outcome outcome = record_scenes("", format("'%s/bin/python'", environment("3.9")),
+					       "native_frames_between");
+	assert_contains(outcome.errors, "have native frames only: it is older than Python 3.10");
+	assert_contains(outcome.errors, "CPython 3.10 or later");
+	const char *lines = folded("--metric launches");
+	assert_lacks(lines, "scenes.py");
+	assert_lacks(lines, "[truncated]");
+	assert_equal(folded_total(lines, ";_PyEval_EvalFrameDefault"), 4);
 }
 
 Test(python, a_program_with_the_interpreter_linked_in_keeps_its_own_frames)

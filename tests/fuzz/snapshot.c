@@ -12,7 +12,7 @@
 
 enum {
 	OLDEST_PYTHON = 10,
-	PYTHONS = 5,
+	PYTHONS = 3,
 	PAGES = 2,
 	FRAMES = 3,
 	OBJECT_SIZE = 256,
@@ -50,9 +50,10 @@ static void put(uint8_t *object, size_t offset, uint64_t value)
 	memcpy(object + offset, &value, sizeof(value));
 }
 
-static void put_items(uint8_t *object, size_t offset, const void *items, size_t count, size_t width)
+static void put_items(const struct python_layout *layout, uint8_t *object, size_t offset,
+		      const void *items, size_t count, size_t width)
 {
-	put(object, PYTHON_OBJECT_LENGTH, count);
+	put(object, PYTHON_OBJECT_LENGTH(layout), count);
 	memcpy(object + offset, items, count * width);
 }
 
@@ -64,17 +65,18 @@ static void add_python(struct seed *seed, const struct python_runtime *python)
 	};
 	const struct python_layout *layout = &python->layout;
 	uint8_t *code = seed->objects[CODE];
-	put(code, PYTHON_OBJECT_TYPE, CODE_TYPE);
+	put(code, PYTHON_OBJECT_TYPE(layout), CODE_TYPE);
+	put(code, PYTHON_OBJECT_LENGTH(layout), 8);
 	put(code, python->code_first_line, 4);
 	put(code, layout->code_name, address_of(NAME));
 	put(code, layout->code_file, address_of(FILE_NAME));
 	put(code, layout->code_lines, address_of(LINES));
-	seed->objects[NAME][PYTHON_STRING_STATE] = COMPACT_ASCII;
-	put_items(seed->objects[NAME], layout->ascii_data, "forward", 7, 1);
-	seed->objects[FILE_NAME][PYTHON_STRING_STATE] = COMPACT_UCS2;
-	put_items(seed->objects[FILE_NAME], layout->unicode_data, u"\u7f51.py", 4, 2);
-	put_items(seed->objects[LINES], PYTHON_BYTES_DATA, "\x80\x01\xe8\x42\x01\xdf\x02\x03", 8,
-		  1);
+	seed->objects[NAME][PYTHON_STRING_STATE(layout)] = COMPACT_ASCII;
+	put_items(layout, seed->objects[NAME], layout->ascii_data, "forward", 7, 1);
+	seed->objects[FILE_NAME][PYTHON_STRING_STATE(layout)] = COMPACT_UCS2;
+	put_items(layout, seed->objects[FILE_NAME], layout->unicode_data, u"\u7f51.py", 4, 2);
+	put_items(layout, seed->objects[LINES], PYTHON_BYTES_DATA(layout),
+		  "\x80\x01\xe8\x42\x01\xdf\x02\x03", 8, 1);
 	for (int i = 0; i < OBJECTS; i++)
 		seed->excerpts[i] = (struct snapshot_excerpt){
 			address_of(i), (uint32_t)(seed->objects[i] - seed->stack), OBJECT_SIZE / 8
@@ -84,7 +86,7 @@ static void add_python(struct seed *seed, const struct python_runtime *python)
 			seed->snapshot.sp + 64 * i, address_of(CODE),
 			(python->code_instructions ? address_of(CODE) : 0) +
 				python->code_instructions + 4 * i,
-			i == 1 ? PYTHON_OWNED_BY_C : 0
+			.owner = i == 1 ? PYTHON_OWNED_BY_C : 0
 		};
 }
 
@@ -114,7 +116,7 @@ static void make_seeds(void)
 	memcpy(seed.source, SOURCE, sizeof(SOURCE));
 	for (seed.snapshot.cookie = 0; seed.snapshot.cookie < PYTHONS; seed.snapshot.cookie++) {
 		memset(seed.objects, 0, sizeof(seed.objects));
-		add_python(&seed, python_runtime_of_version(OLDEST_PYTHON +
+		add_python(&seed, python_offsets_of_version(OLDEST_PYTHON +
 							    (unsigned)seed.snapshot.cookie));
 		fuzz_seed(&seed, sizeof(seed));
 	}
@@ -133,7 +135,7 @@ static void read_snapshot(const struct snapshot *snapshot)
 	REQUIRE_OK(stack_reader_init(&reader, &store, &process));
 	reader.python.module_id = 1;
 	reader.python.runtime =
-		*python_runtime_of_version(OLDEST_PYTHON + (unsigned)(snapshot->cookie % PYTHONS));
+		*python_offsets_of_version(OLDEST_PYTHON + (unsigned)(snapshot->cookie % PYTHONS));
 	reader.python.runtime.code_type = CODE_TYPE;
 
 	/* The second reading comes from the caches. */

@@ -114,6 +114,7 @@ static void fill_draft(struct workplace *place, const struct snapshot_area *area
 	/* Asked each time: a filter can come at any moment, and for one thread alone. */
 	bool may_make_rare_calls = area->has_harmless_filter || prctl(PR_GET_SECCOMP) == 0;
 	copier_begin(&place->copier, may_make_rare_calls);
+	snapshot->own_thread = (uint64_t)(place->copier.thread ?: syscall(SYS_gettid));
 	copy_stack(place, may_make_rare_calls);
 	if (area->has_python) {
 		draft->python = area->python;

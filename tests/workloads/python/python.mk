@@ -1,6 +1,6 @@
 # The tests that need other Pythons than the system's, or PyTorch: make test-full.
 
-PYTHON_VERSIONS := 3.9 3.10 3.11 3.12 3.13 3.14 3.14t
+PYTHON_VERSIONS := 3.9 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 PYTORCH_ENV := $(BUILD)/env/pytorch
 
 $(BUILD)/env/python%/.complete: scripts/conda-env.sh tests/workloads/python/python.mk

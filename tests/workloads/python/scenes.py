@@ -187,6 +187,9 @@ def freed_code():
         addresses.add(id(scope[f"made_{number}"].__code__))
         scope[f"made_{number}"]()
         scope.clear()
+        # Without the GIL, only the collector frees code.
+        if "t" in sys.abiflags and number % 10 == 0:
+            gc.collect()
     assert len(addresses) < 100, "no code object took the place of another"
 
 

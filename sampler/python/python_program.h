@@ -1,0 +1,24 @@
+/* What is known of the objects of one Python program. Its launches and its CPU samples share it. */
+#pragma once
+
+#include "sampler/python/module_tree.h"
+#include "sampler/python/thread_names.h"
+
+struct python_program {
+	pid_t pid;
+	unsigned users;
+	struct python_heap heap;
+	struct error *why_unreadable; /* or NULL */
+	struct module_tree modules;
+	struct thread_names threads;
+};
+
+typedef VEC(struct python_program *) python_programs;
+
+/* Gives the program that a process runs, from `programs` if it is there. Set `heap.process` before
+ * each use. */
+struct error *python_program_open(python_programs *programs, const struct process *process,
+				  const struct python_runtime *runtime,
+				  struct python_program **ret);
+/* Accepts NULL. */
+void python_program_close(python_programs *programs, struct python_program *program);
