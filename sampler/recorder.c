@@ -319,7 +319,7 @@ static struct error *explain_emptiness(struct recorder *recorder)
 		return error_advise(
 			error_new("nothing was recorded: %s did not start CUDA",
 				  recorder->options->command_name),
-			"Check that it uses a GPU. A program that a daemon such as Docker's starts for it can be recorded with -p PID.");
+			"Check that it uses a GPU, and has the memory and the descriptors to load the agent. A program that a daemon such as Docker's starts for it can be recorded with -p PID.");
 	if (!recorder->target_set.has_reached_any)
 		return error_advise(
 			error_new(

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "sampler/target_counters.h"
+#include "sampler/target_ending.h"
 #include "sampler/target_messages.h"
 #include "sampler/target_sampling.h"
 
@@ -19,6 +20,7 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 	struct agent_hello hello;
 	TRY(link_init(&target->link, socket, &hello));
 	TRY(process_init(&target->process, pid));
+	target->end_watch = process_end_watch(&target->process);
 	suspension_watch_init(&target->suspension, &target->process);
 	struct agent_settings settings = target->context->settings;
 	if (target->context->stacks)
@@ -58,6 +60,7 @@ struct error *target_open(struct target_context *context, int socket, pid_t pid,
 	target->session = target->launches.session = &context->session;
 	target->launches.tree = target->ranges.tree = &context->tree;
 	target->process = NO_PROCESS;
+	target->end_watch = -1;
 	target->samples =
 		(struct sample_tracker){ .store = &context->cubins, .process = &target->process };
 	stack_plan_init(&target->plan, context->overhead);
@@ -81,6 +84,7 @@ void target_close(struct target *target)
 	transfer_tracker_deinit(&target->transfers);
 	launch_tracker_deinit(&target->launches);
 	sample_tracker_deinit(&target->samples);
+	close_descriptor(&target->end_watch);
 	process_deinit(&target->process);
 	free(target);
 }
@@ -91,7 +95,10 @@ void target_mark(struct target *target)
 	/* The state first: what the agent sent before it stopped is then within the limits. */
 	bool connected = link_is_connected(&target->link);
 	uint32_t state = shared->state;
-	target->vanished = !connected && state < AGENT_STOP_PENDING;
+	if (!connected && state < AGENT_STOP_PENDING && !target->vanished) {
+		target->vanished = true;
+		target->end = process_end_of(&target->process, target->end_watch);
+	}
 	target->state = connected ? MIN(state, AGENT_STOPPED) : AGENT_STOPPED;
 	for (size_t lane = 0; lane < AGENT_LAUNCH_LANES; lane++)
 		target->launch_limits[lane] = shared->lanes[lane].written;
@@ -244,31 +251,6 @@ bool target_has_work(const struct target *target)
 	return cubin_search_has_work(&target->samples.search);
 }
 
-/* NULL if the process ended its recording in good order. */
-static struct error *describe_ending(const struct target *target)
-{
-	pid_t pid = target->process.pid;
-	if (target->vanished)
-		return error_advise(
-			error_new(
-				"Process %d ended abruptly, executed another program or closed descriptors that were not its own, so the samples and kernel times that CUPTI still held are missing.",
-				pid),
-			"To keep them, end the recording before the process, with -d.");
-	if (target->state < AGENT_STOP_PENDING && target->suspension.is_stopped)
-		return error_advise(
-			error_new(
-				"Process %d is still stopped, so its last samples and kernel times are missing.",
-				pid),
-			"Nothing need be done: it switches the profiler off once it is continued.");
-	if (target->state != AGENT_STOPPED && target->state != AGENT_STARTING)
-		return error_advise(
-			error_new("The stop is pending in process %d, which is idle or waiting "
-				  "for the GPU, and its last samples are missing.",
-				  pid),
-			"Nothing need be done: it switches the profiler off at its next CUDA call, once its running kernels have ended.");
-	return NULL;
-}
-
 struct error *target_finish(struct target *target)
 {
 	/* An exiting process waits for the hang-up, so it can still be read. */
@@ -295,10 +277,5 @@ struct error *target_finish(struct target *target)
 				error_new("PC sampling ran, but gave no samples."),
 				"For very short kernels use a shorter --pc-interval. On some GPUs "
 				"only --pc-interval auto works.")));
-	struct error *ending = describe_ending(target);
-	/* A process that is still there needs nothing from the user. */
-	return ending ? session_warn(target->session,
-				     ON_SAMPLES | ON_TRACING | (target->vanished ? 0 : IS_MINOR),
-				     ending)
-		      : NULL;
+	return target_ending_explain(target);
 }

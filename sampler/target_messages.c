@@ -188,6 +188,9 @@ static struct error *take_message(struct target *target, uint32_t kind, struct c
 
 struct error *target_take_messages(struct target *target)
 {
+	struct message_notice refusal;
+	if (target->vanished && link_take_refusal(&target->link, &refusal))
+		TRY(take_notice(target, &refusal, ""));
 	for (;;) {
 		uint32_t kind;
 		struct cursor body;

@@ -5,6 +5,7 @@
 #include "sampler/gpu/gpus.h"
 #include "sampler/gpu/launch_watchdog.h"
 #include "sampler/gpu/transfers.h"
+#include "sampler/os/process_end.h"
 #include "sampler/pc/samples.h"
 #include "sampler/stacks/nvtx_ranges.h"
 #include "sampler/store/processes.h"
@@ -24,6 +25,8 @@ struct target {
 	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit;
 	enum agent_state state;
 	bool vanished, has_failed, takes_turns, withdrew_sampling, may_load_nvperf;
+	int end_watch;
+	struct process_end end; /* once it has vanished */
 	uint64_t counters[AGENT_COUNTERS];
 	struct stack_plan plan;
 

@@ -5,7 +5,10 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 $(eval $(call variant,sanitized,$(SANITIZERS)))
 
 UNIT_SOURCES := $(call sources,tests/unit tests/support) $(LIBRARY_SOURCES) \
-	$(addprefix sampler/agent/,state/driver_lock.c state/plan.c runtime/name_hash.c runtime/per_thread.c)
+	$(addprefix sampler/agent/,state/driver_lock.c state/plan.c runtime/name_hash.c runtime/per_thread.c \
+		runtime/cost.c runtime/channel.c runtime/descriptor.c)
+$(foreach variant,obj sanitized,$(call objects,$(variant),tests/unit/agent/cost.c \
+	sampler/agent/runtime/cost.c sampler/agent/runtime/channel.c)): CPPFLAGS += $(CUDA_INCLUDE)
 SYSTEM_SOURCES := $(call sources,tests/system base) tests/support/child.c
 
 $(TESTS)/unit: $(call objects,obj,$(UNIT_SOURCES))

@@ -69,8 +69,11 @@ static struct group *group_of_gpu(struct groups *groups, const struct recording 
 		return IDENTIFIED(group, "{sn sn sn}", "uuid", "model", "host");
 	}
 	if (groups->by == BY_GPU) {
-		group = group_named(groups, NULL, "%s (%s on %s)",
-				    *gpu->uuid ? gpu->uuid : "[unknown GPU]", gpu->name, host);
+		group = *recording_meta(recording, "imported")
+				? group_named(groups, NULL, "[imported]")
+				: group_named(groups, NULL, "%s (%s on %s)",
+					      *gpu->uuid ? gpu->uuid : "[unknown GPU]", gpu->name,
+					      host);
 		return IDENTIFIED(group, "{so so so}", "uuid", json_text(gpu->uuid), "model",
 				  json_text(gpu->name), "host", json_text(host));
 	}

@@ -29,6 +29,11 @@ json_t *json_rank(const char *rank)
 	return text_parse_uint(rank, &number) ? json_count(number) : json_null();
 }
 
+json_t *json_launches(const struct profile *profile, uint64_t launches)
+{
+	return profile_knows_launches(profile) ? json_count(launches) : json_null();
+}
+
 json_t *json_warnings(const struct profile *profile)
 {
 	json_t *list = json_array();

@@ -15,6 +15,8 @@ json_t *json_count(uint64_t count);
 json_t *json_known(double number);
 /* A process's rank as a number, or null. */
 json_t *json_rank(const char *rank);
+/* Null where no recording has counted launches, as an import has not. */
+json_t *json_launches(const struct profile *profile, uint64_t launches);
 json_t *json_warnings(const struct profile *profile);
 
 /* These take `value` over. If either is NULL, the container is freed and becomes NULL. */

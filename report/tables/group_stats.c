@@ -83,6 +83,8 @@ static void print_figures(const struct groups *groups, const struct group *group
 	snprintf(launches, sizeof(launches), "%s%s",
 		 group->amounts[METRIC_LAUNCHES].estimated ? "~" : "",
 		 text_count(group->amounts[METRIC_LAUNCHES].value).text);
+	if (!profile_knows_launches(&groups->run->profile))
+		stpcpy(launches, "-");
 	if (!grouping_is_below_kernel(groups->by))
 		fprintf(out, " %10s",
 			stats_is_of_kernels(metric)
@@ -167,7 +169,8 @@ static json_t *row_json(const struct groups *groups, const struct row *row, enum
 		 json_real((double)row->value / (double)MAX(profile->totals[metric], 1)));
 	json_put(&object, "estimated", json_boolean(group->amounts[metric].estimated));
 	if (!grouping_is_below_kernel(groups->by))
-		json_put(&object, "launches", json_count(group->amounts[METRIC_LAUNCHES].value));
+		json_put(&object, "launches",
+			 json_launches(profile, group->amounts[METRIC_LAUNCHES].value));
 	if (grouping_is_of_gpus(groups->by)) {
 		const struct gpu_time *time = &group->time;
 		json_put(&object, "recorded_ns", json_time(time, time->recorded_ns));

@@ -93,9 +93,11 @@ static json_t *recording_facts(const struct recording *recording)
 	if (*META("label"))
 		add_fact(&facts, "Label", "%s", META("label"));
 	add_fact(&facts, "Made by", "%s (version %s)", META("invocation"), META("version"));
-	add_fact(&facts, "Started", "%s on %s, Linux %s", META("started"), META("host"),
-		 META("linux"));
-	if (!*META("imported")) {
+	if (*META("imported")) {
+		add_fact(&facts, "Imported", "%s from %s", META("started"), META("imported"));
+	} else {
+		add_fact(&facts, "Started", "%s on %s, Linux %s", META("started"), META("host"),
+			 META("linux"));
 		add_fact(&facts, "Duration", "%s", recorded_time_of(recording).text);
 		add_fact(&facts, "Settings",
 			 "--pc-sampling %s --kernel-times %s --stacks %s --overhead %s",
@@ -111,8 +113,9 @@ static json_t *recording_facts(const struct recording *recording)
 		add_fact(&facts, "NVML", "%s, so GPU health is not known", META("nvml"));
 #undef META
 	vec_each(process, &recording->process) {
-		add_fact(&facts, "Process", "%" PRId64 "%s%s: %s", process->pid,
-			 *process->rank ? ", rank " : "", process->rank, process->command);
+		if (!*recording_meta(recording, "imported"))
+			add_fact(&facts, "Process", "%" PRId64 "%s%s: %s", process->pid,
+				 *process->rank ? ", rank " : "", process->rank, process->command);
 		if (*process->cupti_path)
 			add_fact(&facts, "CUDA", "driver for %s, CUPTI %s from %s",
 				 driver_release(process->driver_version).text,
@@ -215,7 +218,10 @@ struct error *info_print_json(const struct run *run, FILE *out)
 	vec_each(recording, &run->recordings)
 		json_push(&recordings, recording_json(recording));
 	for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-		json_put(&totals, metric_names[metric], json_count(run->profile.totals[metric]));
+		json_put(&totals, metric_names[metric],
+			 metric == METRIC_LAUNCHES
+				 ? json_launches(&run->profile, run->profile.totals[metric])
+				 : json_count(run->profile.totals[metric]));
 	return json_print(json_pack("{so so so so}", "recordings", recordings, "totals", totals,
 				    "verdict", bottleneck_json(run), "warnings",
 				    json_warnings(&run->profile)),

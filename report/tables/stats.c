@@ -295,13 +295,13 @@ static json_t *kernel_json(const struct profile *profile, enum metric metric,
 			 ? json_null()
 			 : json_real(percent(kernel->totals[metric], profile->totals[metric]) /
 				     100));
-	json_put(&row, "launches", json_count(kernel->totals[METRIC_LAUNCHES]));
+	json_put(&row, "launches", json_launches(profile, kernel->totals[METRIC_LAUNCHES]));
 	json_put(&row, "estimated",
 		 json_boolean(kernel_total_is_estimate(profile, kernel, metric) ||
 			      (kernel->mean_ns > 0 &&
 			       kernel_total_is_estimate(profile, kernel, METRIC_TIME))));
 	json_put(&row, "has_uncounted_launches", json_boolean(kernel->has_uncounted_launches));
-	json_put(&row, "timed_launches", json_count(kernel->timed_launches));
+	json_put(&row, "timed_launches", json_launches(profile, kernel->timed_launches));
 	json_put(&row, "mean_ns", json_known(kernel->mean_ns));
 	json_put(&row, "median_ns", json_known(kernel->median_ns));
 	json_put(&row, "registers", json_known(kernel->registers));

@@ -103,6 +103,13 @@ static bool recorder_is_stopped(void)
 	return fd >= 0 && read(fd, status, sizeof(status) - 1) > 0 && strstr(status, ") T ");
 }
 
+/* Through the socket, which takes no further descriptor and no address space. */
+static void decline(enum agent_notice notice)
+{
+	struct message_notice answer = { notice };
+	(void)packet_send(descriptor_get(&recorder), &answer, sizeof(answer), NULL, 0);
+}
+
 /* A thread of the target's does not wait for a recorder that cannot answer. */
 static bool await_welcome(bool on_own_thread, int fds[PACKET_MAX_FDS])
 {
@@ -111,6 +118,9 @@ static bool await_welcome(bool on_own_thread, int fds[PACKET_MAX_FDS])
 	while (await_request(TICK, &welcome, fds) < 0 && clock_now() < deadline &&
 	       (on_own_thread || !recorder_is_stopped()))
 		continue;
+	/* The kernel drops the descriptors for which we have no room (unix(7), MSG_CTRUNC). */
+	if (welcome.kind == AGENT_WELCOME && fds[1] < 0)
+		decline(NOTICE_NO_DESCRIPTORS);
 	return welcome.kind == AGENT_WELCOME && fds[1] >= 0;
 }
 
@@ -162,7 +172,7 @@ static void decline_recording(void)
 {
 	int fds[PACKET_MAX_FDS];
 	if (await_welcome(false, fds))
-		channel_decline(fds[0], "it cannot start another thread");
+		decline(NOTICE_NO_THREAD);
 	packet_close_fds(fds);
 	release_recorder();
 }
@@ -177,6 +187,8 @@ static bool open_recording(bool attached_late)
 		is_welcome = !recorder_goes_within(TICK / 2);
 	if (opening == CONTROL_NOT_YET)
 		packet_close_fds(fds);
+	if (opening == CONTROL_DECLINED)
+		decline(NOTICE_NO_MEMORY);
 	if (opening != CONTROL_OPENED)
 		release_recorder();
 	return opening == CONTROL_OPENED;

@@ -58,7 +58,9 @@ enum nvperf_state {
 	NVPERF_BESIDE,
 	NVPERF_ELSEWHERE,
 	NVPERF_MISSING,
-	NVPERF_NO_HOST, /* the agent does not sample then */
+	/* With these the agent does not sample. */
+	NVPERF_NO_HOST,
+	NVPERF_UNUSABLE_HOST,
 	NVPERF_MISMATCH
 };
 

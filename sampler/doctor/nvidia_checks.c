@@ -281,6 +281,8 @@ static void check_nvperf(const struct examined *examined, struct finding *findin
 		conclude_from_notice(finding, NOTICE_NVPERF_MISMATCH, 0, answer->nvperf_detail);
 	else if (answer->nvperf_state == NVPERF_NO_HOST)
 		conclude_from_notice(finding, NOTICE_NO_NVPERF, 0, answer->nvperf_detail);
+	else if (answer->nvperf_state == NVPERF_UNUSABLE_HOST)
+		conclude_from_notice(finding, NOTICE_NVPERF_UNUSABLE, 0, answer->nvperf_detail);
 	else if (answer->nvperf_state == NVPERF_ELSEWHERE)
 		conclude(finding, VERDICT_DOUBT,
 			 "%s does not lie beside CUPTI, and one from another release crashes it",

@@ -13,6 +13,7 @@
 #include "sampler/inject/stub.h"
 #include "sampler/inject/tracee.h"
 #include "sampler/inject/tracer.h"
+#include "sampler/ipc/notices.h"
 #include "sampler/ipc/protocol.h"
 #include "sampler/os/libcuda.h"
 #include "symbolize/host/module.h"
@@ -250,8 +251,9 @@ static struct error *explain_outcome(struct stub_data *data)
 		return NULL;
 	case STUB_LOAD_FAILED:
 		return error_advise(
-			error_new("it cannot load the agent: %s", data->message),
-			"The target needs glibc 2.28 or later, /proc, and the right to run code from that file.");
+			error_new("it cannot load the agent: %s", data->message), "%s",
+			notice_shortage_remedy(data->message)
+				?: "The target needs glibc 2.28 or later, /proc, and the right to run code from that file.");
 	case AGENT_BUSY:
 		return mark_busy(error_advise(error_new("it is already being recorded"),
 					      "Wait for that recording to end."));

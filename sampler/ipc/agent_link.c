@@ -120,6 +120,14 @@ bool link_is_connected(const struct link *link)
 	       poll(&(struct pollfd){ .fd = link->socket, .events = POLLRDHUP }, 1, 0) <= 0;
 }
 
+bool link_take_refusal(struct link *link, struct message_notice *ret)
+{
+	int fds[PACKET_MAX_FDS];
+	ssize_t size = packet_receive(link->socket, ret, sizeof(*ret), fds);
+	packet_close_fds(fds);
+	return size == sizeof(*ret);
+}
+
 void link_request_stop(struct link *link)
 {
 	link->shared->stop_requested = 1;

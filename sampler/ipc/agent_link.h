@@ -37,6 +37,9 @@ void link_deinit(struct link *link);
 void link_hang_up(struct link *link);
 bool link_is_connected(const struct link *link);
 
+/* Whether the agent has answered that it cannot begin. */
+bool link_take_refusal(struct link *link, struct message_notice *ret);
+
 void link_request_stop(struct link *link);
 /* The answer comes as MESSAGE_CRC. */
 struct error *link_request_crc(struct link *link, uint32_t id, const struct bytes *cubin);

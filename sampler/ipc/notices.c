@@ -3,6 +3,8 @@
 #define GET_CUPTI                                                                                  \
 	"Install the CUDA Toolkit 12.4 or later, or pip's nvidia-cuda-cupti, no newer than the "   \
 	"driver, or name its libcupti with --cupti."
+#define MORE_DESCRIPTORS "Raise its limit with ulimit -n, or with prlimit --nofile while it runs."
+#define MORE_MEMORY "Raise its limits on memory: ulimit -v, ulimit -d, or its cgroup's."
 #define NO_SAMPLES "There are no PC samples"
 
 static const struct {
@@ -90,6 +92,17 @@ static const struct {
 	[NOTICE_NO_BUFFERS] = { "Kernel timing was stopped, because the target had no memory left for CUPTI's records",
 				"Give the target more memory, or use CUPTI 12.9 or later, which can drop records instead.",
 				ON_TRACING },
+	[NOTICE_NVPERF_UNUSABLE] = { NO_SAMPLES
+				     ", because the target cannot load libnvperf_host.so",
+				     "Name another installation's libcupti with --cupti.",
+				     ON_SAMPLES },
+	[NOTICE_NO_DESCRIPTORS] = { "The agent cannot begin, because the target has too few free file descriptors",
+				    MORE_DESCRIPTORS, ON_ALL_DATA, .fatal = true },
+	[NOTICE_NO_MEMORY] = { "The agent cannot begin, because the target is out of memory or address space",
+			       MORE_MEMORY, ON_ALL_DATA, .fatal = true },
+	[NOTICE_NO_THREAD] = { "The agent cannot begin, because the target cannot start another thread",
+			       "Raise its limit on processes (ulimit -u, or its cgroup's pids.max), or on address space.",
+			       ON_ALL_DATA, .fatal = true },
 	[NOTICE_CUPTI_FATAL] = { "CUPTI met a fatal error and ended the recording",
 				 "Try --kernel-times off, or a newer CUPTI.", ON_ALL_DATA,
 				 .fatal = true },
@@ -124,6 +137,35 @@ static const struct {
 	  "Use WSL 2 on Windows 11, and allow counters in NVIDIA's control panel." },
 };
 
+#define LACKS_MEMORY "it is out of memory or address space", MORE_MEMORY
+
+/* glibc's loader tells why it failed only in words (elf/dl-load.h, elf/dl-load.c). */
+static const struct shortage {
+	const char *words, *meaning, *remedy;
+} shortages[] = {
+	{ "failed to map segment",
+	  "it is out of memory or address space, or the file system is noexec",
+	  MORE_MEMORY " Or put the file on another file system." },
+	{ "cannot map zero-fill pages", LACKS_MEMORY },
+	{ "Cannot allocate memory", LACKS_MEMORY },
+	{ "Too many open files", "it has no free file descriptor", MORE_DESCRIPTORS },
+};
+
+static const struct shortage *find_shortage(const char *complaint)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(shortages); i++) {
+		if (strstr(complaint, shortages[i].words))
+			return &shortages[i];
+	}
+	return NULL;
+}
+
+const char *notice_shortage_remedy(const char *complaint)
+{
+	const struct shortage *shortage = find_shortage(complaint);
+	return shortage ? shortage->remedy : NULL;
+}
+
 bool notice_is_fatal(const struct message_notice *notice)
 {
 	return notice->notice < AGENT_NOTICES && notices[notice->notice].fatal;
@@ -144,6 +186,11 @@ struct error *notice_explain(const struct message_notice *notice, const char *de
 			meaning = results[i].meaning;
 			remedy = results[i].remedy;
 		}
+	}
+	const struct shortage *shortage = find_shortage(detail);
+	if (shortage) {
+		meaning = shortage->meaning;
+		remedy = shortage->remedy;
 	}
 	char result[32] = "";
 	if (notice->cupti_result)

@@ -4,7 +4,8 @@
  * The agent connects to the recorder's abstract socket and sends a hello. The welcome carries two
  * descriptors: the shared memory below, and the spool, a file through which cubins travel. After
  * that the socket only wakes the other side, carries CRC requests, and tells by closing that its
- * owner has gone.
+ * owner has gone. An agent that lacks the means to begin answers the welcome with a struct
+ * message_notice.
  *
  * A process keeps its agent for good, so a later recorder may meet an older one: raise
  * AGENT_PROTOCOL with every change here, and never change the start of the hello.
@@ -19,7 +20,7 @@
 #include "base/stopwatch.h"
 #include "sampler/ipc/snapshot_area.h"
 
-#define AGENT_PROTOCOL 5
+#define AGENT_PROTOCOL 6
 #define AGENT_FILE_NAME "libgpusample-agent.so"
 /* Names the socket for a command that the recorder starts. */
 #define AGENT_SOCKET_VARIABLE "GPUSAMPLE_SOCKET"
@@ -275,6 +276,10 @@ enum agent_notice {
 	NOTICE_TRACING_ENDED,
 	NOTICE_RECORDS_HELD,
 	NOTICE_NO_BUFFERS,
+	NOTICE_NVPERF_UNUSABLE,
+	NOTICE_NO_DESCRIPTORS,
+	NOTICE_NO_MEMORY,
+	NOTICE_NO_THREAD,
 	AGENT_NOTICES,
 };
 

@@ -128,6 +128,7 @@ static struct error *add_run_metadata(struct profile *profile, const struct reco
 		profile->pc_interval = MAX(profile->pc_interval, interval);
 	}
 	profile->recordings++;
+	profile->imports += *recording_meta(recording, "imported") != '\0';
 	if (!recording->finished) {
 		char message[PATH_MAX + 192], lack[128] = "";
 		uint64_t awaited;

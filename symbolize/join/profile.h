@@ -157,7 +157,7 @@ struct profile {
 	bool is_filtered;
 	/* What a sum of recordings must agree on, and how many of them hold each metric. */
 	uint64_t pc_interval;
-	size_t recordings, recordings_with[METRIC_COUNT];
+	size_t recordings, imports, recordings_with[METRIC_COUNT];
 	/* Before the filters by kernel and stack: all idle time, and that in gaps of up to 200 us.
 	 */
 	uint64_t idle_ns, short_gap_ns;
@@ -173,6 +173,12 @@ struct profile {
 };
 
 void profile_deinit(struct profile *profile);
+
+/* An imported table does not say how many there were. */
+static inline bool profile_knows_launches(const struct profile *profile)
+{
+	return profile->imports < profile->recordings;
+}
 
 /* These intern their results, and return NULL without memory. `module` is a path. */
 const struct frame *profile_frame(struct profile *profile, enum frame_kind kind, const char *name,

@@ -31,7 +31,7 @@ def end_target(bench, random, case):
     # A shell's way to name a signal.
     expect(status == (128 - expected if is_command and expected < 0 else expected), f"{status}")
     errors = recorder.finish() if recorder else bench.target_errors()
-    expect("ended abruptly" in errors, f"no word of the end: {errors}")
+    expect("CUPTI still held" in errors, f"no word of the end: {errors}")
     # The short run does not judge the time that is lost.
     expect(recorded_ticks(bench.folder / "run.data"), "the recording holds no launch")
     return seconds_lost(target, bench.folder / "run.data", 0, end)

@@ -51,7 +51,9 @@ static bool load_siblings(void)
 			return fail(NOTICE_NVPERF_MISMATCH, loaded);
 		/* Every CUPTI has the first. Without its own, it would take whichever it finds. */
 		if (!is_loaded && !dlopen(sibling, RTLD_NOW) && i == 0)
-			return fail(NOTICE_NO_NVPERF, dlerror());
+			return fail(access(sibling, F_OK) == 0 ? NOTICE_NVPERF_UNUSABLE
+							       : NOTICE_NO_NVPERF,
+				    dlerror());
 	}
 	return true;
 }

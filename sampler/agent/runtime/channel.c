@@ -41,30 +41,10 @@ static bool may_write_up_to(uint64_t offset)
 	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset <= limit.rlim_cur;
 }
 
-/* Through the descriptor, which takes no address space. */
-void channel_decline(int memory_fd, const char *reason)
-{
-	struct {
-		struct message_header header;
-		struct message_notice notice;
-		char detail[64];
-	} message = { { MESSAGE_NOTICE, sizeof(message) - sizeof(message.header) },
-		      { NOTICE_SUBSCRIBE_FAILED, CUPTI_SUCCESS } };
-	snprintf(message.detail, sizeof(message.detail), "%s", reason);
-	uint64_t written = sizeof(message);
-	uint32_t state = AGENT_STOPPED;
-#define PUT(member, value)                                                                         \
-	(pwrite(memory_fd, &(value), sizeof(value), offsetof(struct agent_shared, member)) > 0)
-	if (may_write_up_to(sizeof(*shared)) && PUT(ring, message) && PUT(ring_written, written))
-		(void)PUT(state, state);
-#undef PUT
-}
-
 bool channel_open(int memory_fd, int spool_fd)
 {
 	void *memory = map_over_shared(MAP_SHARED, memory_fd);
 	if (memory == MAP_FAILED) {
-		channel_decline(memory_fd, "it is out of memory or address space");
 		close(memory_fd);
 		close(spool_fd);
 		return false;

@@ -16,8 +16,6 @@ extern struct agent_settings settings;
 
 /* Takes both descriptors over. */
 bool channel_open(int memory_fd, int spool_fd);
-/* In place of channel_open: tells the recorder why there will be no recording. */
-void channel_decline(int memory_fd, const char *reason);
 void channel_close(void);
 bool channel_is_open(void);
 /* In the child of a fork, where another thread may have held our locks. */

@@ -43,6 +43,13 @@ void cost_enter_awaited(void)
 
 OUT_OF_LINE struct cost_span cost_begin(enum agent_counter counter)
 {
+	if (meter()->is_in_background_span)
+		return (struct cost_span){ counter };
+	if (meter()->is_background || counter == COUNTER_BACKGROUND_NS) {
+		meter()->is_in_background_span = true;
+		return (struct cost_span){ counter, clock_read(CLOCK_THREAD_CPUTIME_ID),
+					   .is_background = true };
+	}
 	return (struct cost_span){ counter, clock_now(), meter()->charged_ns };
 }
 
@@ -56,13 +63,22 @@ static uint64_t time_without_nested(const struct cost_span *span)
 OUT_OF_LINE void cost_add(enum agent_counter counter, uint64_t ns)
 {
 	meter()->charged_ns += ns;
-	if (channel_is_open() && !meter()->is_awaited)
-		channel_count(meter()->is_background ? COUNTER_BACKGROUND_NS : counter, ns);
+	if (channel_is_open() && !meter()->is_awaited && !meter()->is_background &&
+	    !meter()->is_in_background_span)
+		channel_count(counter, ns);
 }
 
 OUT_OF_LINE void cost_end(const struct cost_span *span)
 {
-	cost_add(span->counter, time_without_nested(span));
+	if (!meter()->is_in_background_span) {
+		cost_add(span->counter, time_without_nested(span));
+	} else if (span->is_background) {
+		uint64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID) - span->start;
+		meter()->is_in_background_span = false;
+		meter()->charged_ns += used;
+		if (channel_is_open() && !meter()->is_awaited)
+			channel_count(COUNTER_BACKGROUND_NS, used);
+	}
 }
 
 /* At random distances, or the draws could always fall on the same callback of a launch. */
@@ -80,6 +96,8 @@ bool cost_draw_callback(void)
 
 OUT_OF_LINE void cost_end_callback(const struct cost_span *span)
 {
+	if (meter()->is_in_background_span)
+		return cost_end(span);
 	uint64_t took = time_without_nested(span);
 	if (channel_is_open())
 		channel_count(span->counter, MIN(took, LONGEST_CALLBACK) * meter()->stands_for);

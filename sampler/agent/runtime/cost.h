@@ -10,10 +10,14 @@
 struct cost_span {
 	enum agent_counter counter;
 	uint64_t start, nested_before;
+	bool is_background;
 };
 
 void cost_reset(void);
-/* On a thread that does none of the target's work. All its spans then count as background. */
+/*
+ * On a thread that does none of the target's work. All its spans then count as background.
+ * That is processor time: such a thread may wait for long, for a lock or a core, at no cost.
+ */
 void cost_enter_background(void);
 /* On a thread for which another waits, and is charged. Its spans then do not count. */
 void cost_enter_awaited(void);

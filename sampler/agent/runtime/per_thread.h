@@ -47,7 +47,7 @@ struct per_thread {
 	struct cost_meter {
 		uint64_t charged_ns, random_state;
 		uint32_t until_draw, stands_for;
-		bool is_background, is_awaited;
+		bool is_background, is_in_background_span, is_awaited;
 	} cost;
 
 	/* The call under way. */

@@ -9,7 +9,7 @@
 enum control_opening {
 	CONTROL_OPENED,
 	CONTROL_NOT_YET,  /* the last recording is still sending its data, or a callback is slow */
-	CONTROL_DECLINED, /* the recorder has been told why */
+	CONTROL_DECLINED, /* there is no room for the shared memory */
 };
 
 /*

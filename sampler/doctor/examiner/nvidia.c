@@ -132,7 +132,7 @@ static enum nvperf_state find_nvperf(const char *name, bool is_host, const char 
 		return NVPERF_BESIDE;
 	if (is_host) {
 		NOTE(answer->nvperf_detail, "%s", may_load ? dlerror() : cupti);
-		return NVPERF_NO_HOST;
+		return access(sibling, F_OK) == 0 ? NVPERF_UNUSABLE_HOST : NVPERF_NO_HOST;
 	}
 	NOTE(answer->nvperf_detail, "%s", name);
 	return may_load && open_library(answer->nvperf_detail) ? NVPERF_ELSEWHERE : NVPERF_MISSING;
@@ -208,8 +208,7 @@ void examine_nvidia(const struct examination_request *request, const char *const
 		answer->nvperf_state =
 			find_nvperf(nvperf_names[i], i == 0, libraries, request->may_load, answer);
 	if (answer->gpu_count && answer->cupti_version >= CUPTI_12_4)
-		start_cupti(request->tries_sampling && answer->nvperf_state != NVPERF_MISMATCH &&
-				    answer->nvperf_state != NVPERF_NO_HOST,
+		start_cupti(request->tries_sampling && answer->nvperf_state < NVPERF_NO_HOST,
 			    answer);
 	answer->step = STEP_DONE;
 }

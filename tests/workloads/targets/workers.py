@@ -1,9 +1,12 @@
 """Workers that say who they are only once they run. The first argument names the scene."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
+import resource
 import select
+import signal
 import sys
 import time
 
@@ -64,8 +67,46 @@ def serve() -> None:
         work(library, 1)
 
 
+def starve(free: int) -> None:
+    """Starts CUDA with only so many descriptors left."""
+    library = ctypes.CDLL(os.environ["LIBLAUNCH"])
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    taken = []
+    with contextlib.suppress(OSError):
+        while True:
+            taken.append(os.dup(0))
+    for descriptor in taken[:free]:
+        os.close(descriptor)
+    assert library.start_cuda() == 0
+    for descriptor in taken[free:]:
+        os.close(descriptor)
+    work(library, 5)
+
+
+def end(how: str) -> None:
+    work(start_cuda(), 5)
+    if how == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if how == "exec":
+        os.execv("/bin/sleep", ["sleep", "2"])
+
+
+def end_workers() -> None:
+    """Waits late, so that any kernel can tell how they ended."""
+    context = multiprocessing.get_context("fork")
+    workers = {how: context.Process(target=end, args=(how,)) for how in ("return", "kill", "exec")}
+    for how, process in workers.items():
+        process.start()
+        print(how, process.pid, flush=True)
+    time.sleep(1)
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "serve":
         serve()
+    elif sys.argv[1] == "starve":
+        starve(int(sys.argv[2]))
+    elif sys.argv[1] == "end":
+        end_workers()
     else:
         start_workers(sys.argv[1])

@@ -1,0 +1,59 @@
+#include "sampler/os/process_end.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+/* struct pidfd_info of <linux/pidfd.h>. From Linux 6.15 it keeps the status after the wait. */
+struct exit_info {
+	uint64_t mask, cgroup;
+	uint32_t ids[11];
+	int32_t status;
+};
+
+#define GET_EXIT_INFO _IOWR(0xff, 11, struct exit_info)
+
+enum {
+	INFO_HAS_EXIT = 1 << 3,
+	/* The fields of /proc/PID/stat, as proc(5) numbers them. */
+	STAT_NAME = 2,
+	STAT_EXIT_CODE = 52,
+};
+
+int process_end_watch(const struct process *process)
+{
+	return (int)syscall(SYS_pidfd_open, process->pid, 0);
+}
+
+static bool runs_any_program(const struct process *process)
+{
+	char first;
+	AUTO_CLOSE int maps = openat(process->folder_fd, "maps", O_RDONLY | O_CLOEXEC);
+	return read(maps, &first, 1) == 1;
+}
+
+static bool read_status_before_wait(const struct process *process, int *ret)
+{
+	AUTO_BYTES struct bytes text = { 0 };
+	error_free(process_read(process, &text, "stat"));
+	const char *at = text.data ? strrchr(text.data, ')') : NULL;
+	for (int field = STAT_NAME; at && field < STAT_EXIT_CODE; field++)
+		at = strchr(at + 1, ' ');
+	*ret = at ? (int)strtol(at, NULL, 10) : 0;
+	return at;
+}
+
+struct process_end process_end_of(const struct process *process, int watch)
+{
+	if (process_runs_same_program(process))
+		return (struct process_end){ END_NOT_YET };
+	if (runs_any_program(process))
+		return (struct process_end){ END_BY_EXEC };
+	int status;
+	if (read_status_before_wait(process, &status))
+		return (struct process_end){ END_WITH_STATUS, status };
+	struct exit_info info = { .mask = INFO_HAS_EXIT };
+	if (ioctl(watch, GET_EXIT_INFO, &info) == 0 && (info.mask & INFO_HAS_EXIT))
+		return (struct process_end){ END_WITH_STATUS, info.status };
+	return (struct process_end){ END_UNKNOWN };
+}
