@@ -53,6 +53,12 @@ static struct group *group_named(struct groups *groups, const void *detail, cons
 	return group;
 }
 
+static void set_function(struct group *group, const char *function)
+{
+	if (group)
+		group->function = function;
+}
+
 /* Gives the group, with an identity made by json_pack if it had none; or NULL. */
 #define IDENTIFIED(group, ...)                                                                     \
 	((group) && ((group)->identity || ((group)->identity = json_pack(__VA_ARGS__))) ? (group)  \
@@ -102,11 +108,13 @@ static struct group *group_of_shape(struct groups *groups, const struct kernel *
 	if (shape && shape->pool_blocks) {
 		group = group_named(groups, kernel, "%s %s", pool_text(shape->pool_blocks).text,
 				    kernel->name);
+		set_function(group, kernel->name);
 		return IDENTIFIED(group, "{so sn sn so}", "kernel", json_text(kernel->name), "grid",
 				  "block", "pool", pool_json(shape->pool_blocks));
 	}
 	if (!shape || !shape->grid[0] || !shape->block[0]) {
 		group = group_named(groups, kernel, "%s", kernel->name);
+		set_function(group, kernel->name);
 		return IDENTIFIED(group, "{so sn sn sn}", "kernel", json_text(kernel->name), "grid",
 				  "block", "pool");
 	}
@@ -115,6 +123,7 @@ static struct group *group_of_shape(struct groups *groups, const struct kernel *
 	group = group_named(groups, kernel, "<<<" THREE "," THREE ">>> %s", grid[0], grid[1],
 			    grid[2], block[0], block[1], block[2], kernel->name);
 #undef THREE
+	set_function(group, kernel->name);
 	return IDENTIFIED(group, "{so so so sn}", "kernel", json_text(kernel->name), "grid",
 			  json_dimensions(grid), "block", json_dimensions(block), "pool");
 }
@@ -135,6 +144,7 @@ static struct group *group_of_caller(struct groups *groups, const struct frame *
 		frame->line ? group_named(groups, frame->file, "%s (%s:%" PRIu32 ")", frame->name,
 					  path_base(frame->file), frame->line)
 			    : group_named(groups, NULL, "%s", frame->name);
+	set_function(group, frame->name);
 	return IDENTIFIED(group, "{so so so}", "function", json_text(frame->name), "file",
 			  json_file(frame), "line", json_line(frame));
 }
@@ -147,6 +157,7 @@ static struct group *group_of_activity(struct groups *groups, const struct kerne
 			? group_named(groups, frame->file, "%s (%s:%" PRIu32 ") %s", frame->name,
 				      path_base(frame->file), frame->line, activity->name)
 			: group_named(groups, NULL, "%s %s", frame->name, activity->name);
+	set_function(group, frame->name);
 	return IDENTIFIED(group, "{so so so so}", "function", json_text(frame->name), "file",
 			  json_file(frame), "line", json_line(frame), "activity",
 			  json_text(activity->name));
@@ -161,17 +172,20 @@ static struct group *group_of_instruction(struct groups *groups, const struct ke
 		group = frame->line ? group_named(groups, frame->file, "%s:%" PRIu32,
 						  path_base(frame->file), frame->line)
 				    : group_named(groups, NULL, "[no line] %s", frame->name);
+		set_function(group, frame->line ? NULL : frame->name);
 		return IDENTIFIED(group, "{so so}", "file", json_file(frame), "line",
 				  json_line(frame));
 	}
+	const char *function = strcmp(instruction->function, kernel->symbol) == 0
+				       ? kernel->name
+				       : instruction->function;
 	/* Variants of a kernel may have different code at one offset. */
-	group = group_named(
-		groups, instruction->function, "0x%04" PRIx64 " %s%s%s%s%s%.0" PRIu32 " in %s",
-		instruction->offset, instruction->opcode,
-		*instruction->opcode && frame->line ? " " : "", frame->line ? "at " : "",
-		frame->line ? path_base(frame->file) : "", frame->line ? ":" : "", frame->line,
-		strcmp(instruction->function, kernel->symbol) == 0 ? kernel->name
-								   : instruction->function);
+	group = group_named(groups, instruction->function,
+			    "0x%04" PRIx64 " %s%s%s%s%s%.0" PRIu32 " in %s", instruction->offset,
+			    instruction->opcode, *instruction->opcode && frame->line ? " " : "",
+			    frame->line ? "at " : "", frame->line ? path_base(frame->file) : "",
+			    frame->line ? ":" : "", frame->line, function);
+	set_function(group, function);
 	return IDENTIFIED(group, "{so so so so so}", "function", json_text(instruction->function),
 			  "offset", json_count(instruction->offset), "opcode",
 			  json_text(instruction->opcode), "file", json_file(frame), "line",
@@ -259,6 +273,7 @@ static struct error *add_undivided(struct groups *groups, const struct kernel *k
 	struct group *group = missing ? group_named(groups, kernel, "[no samples: %s] %s",
 						    missing->brief, kernel->name)
 				      : group_named(groups, kernel, "%s", kernel->name);
+	set_function(group, kernel->name);
 	const char *key = missing ? missing->key : NULL;
 	if (groups->by == BY_INSTRUCTION)
 		group = IDENTIFIED(group, "{so sn ss sn sn ss?}", "function",

@@ -26,7 +26,8 @@ extern const char *const grouping_names[];
 
 struct group {
 	const char *name;
-	json_t *identity; /* the keys that say what the name says */
+	const char *function; /* the part of the name that is a function's, or NULL */
+	json_t *identity;     /* the keys that say what the name says */
 	struct amount amounts[METRIC_COUNT];
 	struct gpu_time time; /* all zeroes where it is unknown, or does not apply */
 	size_t sources;	      /* how many GPUs of how many processes went into that */

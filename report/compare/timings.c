@@ -7,7 +7,6 @@
 #include "base/communication.h"
 #include "base/grid_pools.h"
 #include "report/output/pool_names.h"
-#include "symbolize/host/demangle.h"
 #include "symbolize/join/estimates.h"
 #include "symbolize/join/time_weights.h"
 
@@ -386,11 +385,11 @@ static json_t *sizes_json(const int64_t sizes[3])
 	return list;
 }
 
-void timing_key_json(json_t **object, const struct timing_key *key, size_t shape_count)
+void timing_key_json(json_t **object, const struct timing_key *key, size_t shape_count,
+		     const struct short_names *names)
 {
-	AUTO_FREE char *short_name = shorten_name(key->kernel);
 	json_put(object, "name", json_text(key->kernel));
-	json_put(object, "short_name", short_name ? json_text(short_name) : NULL);
+	json_put(object, "short_name", json_text(short_name(names, key->kernel, 0).text));
 	json_put(object, "gpu", *key->model ? json_text(key->model) : json_null());
 	json_put(object, "shape", json_string(shape_text(&key->shape, shape_count).text));
 	json_put(object, "grid", sizes_json(key->shape.grid));

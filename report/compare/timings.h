@@ -5,6 +5,7 @@
 #include "report/output/json.h"
 #include "report/run/run.h"
 #include "symbolize/join/charge_observer.h"
+#include "symbolize/names/short_names.h"
 
 enum {
 	OUTLIER_CAP = 4
@@ -83,4 +84,5 @@ struct shape_text {
 /* As in <<<128,(32,4)>>>, "(3 shapes)" or pool_text; "" if the shape is unknown. */
 struct shape_text shape_text(const struct shape *shape, size_t shape_count);
 /* Puts the keys name, short_name, gpu, shape, grid, block and pool. */
-void timing_key_json(json_t **object, const struct timing_key *key, size_t shape_count);
+void timing_key_json(json_t **object, const struct timing_key *key, size_t shape_count,
+		     const struct short_names *names);

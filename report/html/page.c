@@ -86,6 +86,7 @@ struct error *page_write(struct analysis *analysis, const struct page_parts *par
 	CLEANUP(page_columns_deinit) struct page_columns columns = { 0 };
 	CLEANUP(page_frames_deinit)
 	struct page_frames frames = { &analysis->run->profile, &columns, json_array() };
+	TRY(page_frames_name(&frames));
 	TRY(page_add_shares(&frames, parts));
 	TRY(page_add_kernels(&frames, analysis, parts));
 	AUTO_JSON json_t *head = head_json(parts, frames.files, metric);

@@ -1,5 +1,16 @@
 #include "report/html/page_frames.h"
 
+struct error *page_frames_name(struct page_frames *frames)
+{
+	table_each(struct kernel, kernel, &frames->profile->kernels)
+		TRY(short_names_add(&frames->names, kernel->name));
+	table_each(struct frame, frame, &frames->profile->frames) {
+		if (frame->kind == FRAME_HOST || frame->kind == FRAME_DEVICE)
+			TRY(short_names_add(&frames->names, frame->name));
+	}
+	return short_names_finish(&frames->names);
+}
+
 /* NULL without memory. */
 static const void *put_file(struct page_frames *frames, const char *path)
 {
@@ -25,9 +36,10 @@ static const void *put_function(struct page_frames *frames, const struct frame *
 	if (!function || !added)
 		return function;
 	struct page_columns *columns = frames->columns;
-	column_add_text(&columns->function_names, frame->short_name);
+	struct fitted_name name = short_name(&frames->names, frame->name, 0);
+	column_add_text(&columns->function_names, name.text);
 	column_add_text(&columns->function_names,
-			frame->name == frame->short_name ? "" : frame->name);
+			strcmp(name.text, frame->name) == 0 ? "" : frame->name);
 	column_add_text(&columns->function_names, frame->module);
 	column_add(&columns->function_kinds, frame->kind);
 	return function;
@@ -67,4 +79,5 @@ void page_frames_deinit(struct page_frames *frames)
 	vec_free(&frames->numbers);
 	table_deinit(&frames->function_numbers);
 	table_deinit(&frames->file_numbers);
+	short_names_deinit(&frames->names);
 }

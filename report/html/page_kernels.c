@@ -121,12 +121,13 @@ static struct error *add_code(struct code_writer *writer, const struct blame *bl
 }
 
 /* `analysis` is NULL for a kernel without samples. */
-static json_t *kernel_json(const struct profile *profile, const struct kernel *kernel,
+static json_t *kernel_json(const struct page_frames *frames, const struct kernel *kernel,
 			   const struct kernel_analysis *analysis)
 {
 	static const char *const kinds[] = {
 		[WORK_KERNEL] = "kernel", [WORK_TRANSFER] = "transfer", [WORK_HOST] = "state"
 	};
+	const struct profile *profile = frames->profile;
 	json_t *estimated = json_array();
 	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
 		if (kernel->is_estimate[metric])
@@ -134,12 +135,12 @@ static json_t *kernel_json(const struct profile *profile, const struct kernel *k
 	}
 	json_t *object = json_pack(
 		"{ss so so so so so so sb so sb sb sb}", "kind", kinds[kernel->kind], "name",
-		json_text(kernel->short_name), "full", json_text(kernel->name), "meanNs",
-		json_known(kernel->mean_ns), "medianNs", json_known(kernel->median_ns), "registers",
-		json_known(kernel->registers), "instructions",
-		json_count(analysis ? table_count(&analysis->blame.sites) : 0), "communication",
-		kernel_is_communication(kernel->symbol), "estimated", estimated, "scaled",
-		kernel->has_scaled_instructions, "uncountedLaunches",
+		json_text(short_name(&frames->names, kernel->name, 0).text), "full",
+		json_text(kernel->name), "meanNs", json_known(kernel->mean_ns), "medianNs",
+		json_known(kernel->median_ns), "registers", json_known(kernel->registers),
+		"instructions", json_count(analysis ? table_count(&analysis->blame.sites) : 0),
+		"communication", kernel_is_communication(kernel->symbol), "estimated", estimated,
+		"scaled", kernel->has_scaled_instructions, "uncountedLaunches",
 		kernel->has_uncounted_launches, "allTimed",
 		kernel->timed_launches == kernel->totals[METRIC_LAUNCHES]);
 	const struct missing_samples *missing = kernel_missing_samples(profile, kernel);
@@ -189,7 +190,7 @@ struct error *page_add_kernels(struct page_frames *frames, struct analysis *anal
 	AUTO_JSON json_t *kernels = json_array();
 	table_each(struct kernel, kernel, &profile->kernels) {
 		const struct kernel_analysis *found = by_kernel[table_index(kernel)];
-		json_push(&kernels, kernel_json(profile, kernel, found));
+		json_push(&kernels, kernel_json(frames, kernel, found));
 		if (found)
 			TRY(add_code(&writer, &found->blame));
 	}

@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "report/analysis/stalls.h"
+#include "report/output/name_cell.h"
 #include "report/tables/annotation.h"
 #include "symbolize/host/demangle.h"
+#include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
 
 /* Shares of a kernel's samples. */
@@ -20,6 +22,7 @@ enum {
 	SASS_COLUMNS = 40,
 	PROSE_COLUMNS = 100,
 	LONGEST_SOURCE = 160,
+	NOTE_INDENT = 33,
 };
 
 enum style {
@@ -38,6 +41,7 @@ struct printer {
 	size_t columns;		  /* of the terminal, or 0 */
 	uint64_t total;		  /* what shares are of */
 	struct table line_starts; /* from a source file to its struct line_starts */
+	struct short_names kernel_names;
 };
 
 struct line_starts {
@@ -49,6 +53,7 @@ static void printer_deinit(struct printer *printer)
 	table_each(struct line_starts, starts, &printer->line_starts)
 		vec_free(&starts->of_line);
 	table_deinit(&printer->line_starts);
+	short_names_deinit(&printer->kernel_names);
 }
 
 static void set_style(const struct printer *printer, enum style style)
@@ -80,6 +85,25 @@ static void print_prose(const struct printer *printer, int indent, const char *t
 		return;
 	fprintf(printer->out, "%*s", indent, "");
 	text_print_wrapped(printer->out, text, room, indent);
+}
+
+/* Ends a line of `used` columns. On a terminal, a note that does not fit there goes beneath it. */
+static void print_note(const struct printer *printer, size_t used, int gap, const char *note)
+{
+	bool fits = !printer->columns || used + (size_t)gap + strlen(note) <= printer->columns;
+	if (!fits && used + (size_t)gap <= NOTE_INDENT) {
+		fprintf(printer->out, "%*s", gap, "");
+		text_print_wrapped(printer->out, note,
+				   MAX(printer->columns, 60) - used - (size_t)gap, (int)used + gap);
+		return;
+	}
+	if (fits && *note) {
+		fprintf(printer->out, "%*s", gap, "");
+		text_print(printer->out, note, 0);
+	}
+	fputc('\n', printer->out);
+	if (!fits)
+		print_prose(printer, NOTE_INDENT, note);
 }
 
 static double share_of(const struct printer *printer, uint64_t samples)
@@ -124,9 +148,7 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 		print_share(printer, place->samples, place->estimated);
 		fputs("  ", printer->out);
 		print_styled(printer, SOURCE, place->label, INDENT + 10);
-		fputs(*place->evidence ? "  " : "", printer->out);
-		text_print(printer->out, place->evidence, 0);
-		fputc('\n', printer->out);
+		print_note(printer, INDENT + 10 + strlen(place->label), 2, place->evidence);
 	}
 	print_prose(printer, INDENT, text->remedy);
 }
@@ -160,8 +182,8 @@ static struct error *print_stalls(const struct printer *printer, const struct bl
 		print_share(printer, sum->samples, estimated);
 		fputs("  ", printer->out);
 		text_print(printer->out, name, 0);
-		fprintf(printer->out, "%*s%s\n", MAX(20 - (int)strlen(name), 1), "",
-			stall_meaning(name));
+		print_note(printer, 10 + strlen(name), MAX(20 - (int)strlen(name), 1),
+			   stall_meaning(name));
 	}
 	return NULL;
 }
@@ -229,7 +251,8 @@ static struct error *print_lines(struct printer *printer, const struct blame *bl
 	return NULL;
 }
 
-static struct error *print_notes(const struct printer *printer, const struct site *site, int gap)
+static struct error *describe_site(const struct printer *printer, const struct site *site,
+				   FILE *out)
 {
 	AUTO_VEC stall_counts stalls = { 0 };
 	vec_each(count, &site->waited.stalls) {
@@ -238,20 +261,18 @@ static struct error *print_notes(const struct printer *printer, const struct sit
 	}
 	vec_sort(&stalls, by_count);
 	for (size_t i = 0; i < MIN(stalls.count, MOST_STALLS); i++) {
-		fprintf(printer->out, "%*s", i ? 2 : gap, i ? ", " : "");
-		text_print(printer->out, stall_name(printer, &stalls.items[i]), 0);
-		fprintf(printer->out, " %.0f%%",
+		fprintf(out, "%s%s %.0f%%", i ? ", " : "", stall_name(printer, &stalls.items[i]),
 			100 * (double)stalls.items[i].samples /
 				(double)MAX(site->waited.samples, 1));
 	}
 	for (size_t i = 0; i < MIN(site->causes.count, MOST_CAUSES); i++)
-		fprintf(printer->out, "%s0x%04" PRIx64, i ? ", " : "; waits for ",
+		fprintf(out, "%s0x%04" PRIx64, i ? ", " : "; waits for ",
 			site->causes.items[i].site->waited.offset);
 	if (site->causes.count > MOST_CAUSES)
-		fprintf(printer->out, " and %zu more", site->causes.count - MOST_CAUSES);
+		fprintf(out, " and %zu more", site->causes.count - MOST_CAUSES);
 	if (site->main_waiter.site)
-		fprintf(printer->out, "%*sholds up 0x%04" PRIx64, stalls.count ? 2 : gap,
-			stalls.count ? "; " : "", site->main_waiter.site->waited.offset);
+		fprintf(out, "%sholds up 0x%04" PRIx64, stalls.count ? "; " : "",
+			site->main_waiter.site->waited.offset);
 	return NULL;
 }
 
@@ -302,13 +323,17 @@ static struct error *print_site(struct printer *printer, const struct site *site
 	snprintf(offset, sizeof(offset), "0x%04" PRIx64, at->offset);
 	const char *text = *site_text(site) || !at->code ? site_text(site) : "?";
 	set_style(printer, at->samples || site->blamed ? PLAIN : FAINT);
-	fprintf(printer->out, "%9s%s%s", offset, *text ? "    " : "", text);
+	int used = 16 + fprintf(printer->out, "%9s%s%s", offset, *text ? "    " : "", text);
+	char note[512] = "";
+	FILE *out = fmemopen(note, sizeof(note), "w");
+	TRY_ALLOC(out);
+	struct error *error = describe_site(printer, site, out);
+	(void)fclose(out);
 	set_style(printer, FAINT);
-	TRY(print_notes(printer, site,
-			at->code ? MAX(SASS_COLUMNS - (int)strlen(text), 0) + 2 : 2));
+	print_note(printer, (size_t)used,
+		   at->code ? MAX(SASS_COLUMNS - (int)strlen(text), 0) + 2 : 2, note);
 	set_style(printer, PLAIN);
-	fputc('\n', printer->out);
-	return NULL;
+	return error;
 }
 
 static uint64_t weight_of(const struct site *site)
@@ -363,11 +388,11 @@ static struct error *print_section_heading(const struct printer *printer, const 
 {
 	AUTO_FREE char *name = demangle(section->example->function);
 	TRY_ALLOC(name);
-	char heading[160];
+	char heading[64 + sizeof(struct fitted_name)];
 	bool is_named = table_count(&blame->sections) > 1;
-	snprintf(heading, sizeof(heading), "  WAITED  CAUSED   OFFSET%s%s%.100s",
+	snprintf(heading, sizeof(heading), "  WAITED  CAUSED   OFFSET%s%s%s",
 		 section->example->code ? "  SOURCE AND SASS" : "", is_named ? " OF " : "",
-		 is_named ? name : "");
+		 is_named ? name_within(&printer->kernel_names, name, 0).text : "");
 	print_heading(printer, heading);
 	return NULL;
 }
@@ -411,7 +436,11 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 	const struct kernel *kernel = analysis->kernel;
 	printer->total = kernel->totals[METRIC_SAMPLES];
 	fputs("== ", printer->out);
-	print_styled(printer, BOLD, kernel->name, 3);
+	print_styled(printer, BOLD,
+		     name_within(&printer->kernel_names, kernel->name,
+				 printer->columns ? MAX(printer->columns, 4) - 3 : 0)
+			     .text,
+		     3);
 	fprintf(printer->out,
 		"\n%s sample%s, %.1f%% of all. The shares below are of this kernel.\n\n",
 		text_count(printer->total).text, printer->total == 1 ? "" : "s",
@@ -451,18 +480,21 @@ static struct error *print_summary(struct printer *printer, const struct analysi
 		print_heading(printer, "== The largest findings above, as shares of all samples");
 	vec_each(finding, &findings) {
 		const struct advice *advice = finding->advice;
-		const char *kernel = finding->kernel->kernel->short_name;
+		const struct kernel *kernel = finding->kernel->kernel;
 		/* A finding that is spread over the kernel has no place worth naming here. */
 		bool has_place = advice->place_count &&
 				 advice->places[0].samples >= advice->samples / 5 &&
-				 strcmp(advice->places[0].label, kernel) != 0;
-		char text[400];
-		snprintf(text, sizeof(text), "  %s in %.100s%s%.100s",
-			 topic_texts[advice->topic].title, kernel, has_place ? ", mainly at " : "",
-			 has_place ? advice->places[0].label : "");
+				 strcmp(advice->places[0].label, kernel->short_name) != 0;
+		char before[128], after[128] = "";
+		snprintf(before, sizeof(before), "%s in ", topic_texts[advice->topic].title);
+		if (has_place)
+			snprintf(after, sizeof(after), ", mainly at %.100s",
+				 advice->places[0].label);
 		print_share(printer, advice->samples, advice->estimated);
-		print_styled(printer, PLAIN, text, 8);
-		fputc('\n', printer->out);
+		fputs("  ", printer->out);
+		name_cell_print((struct name_cell){ before, kernel->name, after,
+						    &printer->kernel_names, .is_brief = true },
+				10, printer->out);
 	}
 	return NULL;
 }
@@ -478,6 +510,7 @@ struct error *annotation_print(struct analysis *analysis, bool whole, FILE *out)
 	CLEANUP(printer_deinit)
 	struct printer printer = { out, &analysis->run->profile, wants_colour(out), whole,
 				   text_terminal_width(out) };
+	TRY(kernel_names_init(&printer.kernel_names, printer.profile));
 	vec_each(kernel, &analysis->kernels) {
 		fputs(kernel == analysis->kernels.items ? "" : "\n", out);
 		TRY(print_kernel(&printer, kernel));

@@ -4,10 +4,15 @@
 
 #include "base/text.h"
 #include "report/health/health_table.h"
+#include "report/output/name_cell.h"
 #include "report/tables/stats.h"
 
 /* A rank is called late if the typical one spends this much more of its time communicating. */
 #define LATE_MARGIN 0.10
+
+enum {
+	COLUMNS_FOR_TWO_STALLS = 100
+};
 
 struct row {
 	const struct group *group;
@@ -53,32 +58,30 @@ static struct error *order_rows(const struct groups *groups, enum metric metric,
 	return NULL;
 }
 
-static int print_heading(const struct groups *groups, enum metric metric, int stall_width,
-			 FILE *out)
+static void print_heading(const struct groups *groups, enum metric metric, int stall_width,
+			  FILE *out)
 {
-	int used = fprintf(out, "%8s", stats_share_heading(metric));
+	fprintf(out, "%8s", stats_share_heading(metric));
 	if (!grouping_is_below_kernel(groups->by))
-		used += fprintf(out, " %10s", stats_is_of_kernels(metric) ? "LAUNCHES" : "TOTAL");
+		fprintf(out, " %10s", stats_is_of_kernels(metric) ? "LAUNCHES" : "TOTAL");
 	if (grouping_is_of_gpus(groups->by))
-		used += fprintf(out, " %9s %8s %14s %7s", "RECORDED", "COMPUTE", "COMMUNICATION",
-				"IDLE");
-	used += fprintf(out, "  %-*s", stall_width, stall_width ? "MAIN STALLS" : "");
+		fprintf(out, " %9s %8s %14s %7s", "RECORDED", "COMPUTE", "COMMUNICATION", "IDLE");
+	fprintf(out, "  %-*s", stall_width, stall_width ? "MAIN STALLS" : "");
 	const char *name =
 		groups->by == BY_SHAPE ? "launch configuration" : grouping_names[groups->by];
 	while (*name)
 		fputc(toupper((unsigned char)*name++), out);
 	fputc('\n', out);
-	return used;
 }
 
-static void print_figures(const struct groups *groups, const struct group *group,
-			  enum metric metric, FILE *out)
+static int print_figures(const struct groups *groups, const struct group *group, enum metric metric,
+			 FILE *out)
 {
-	fprintf(out, "%8s",
-		stats_share((double)group->amounts[metric].value,
-			    (double)groups->run->profile.totals[metric],
-			    group->amounts[metric].estimated)
-			.text);
+	int used = fprintf(out, "%8s",
+			   stats_share((double)group->amounts[metric].value,
+				       (double)groups->run->profile.totals[metric],
+				       group->amounts[metric].estimated)
+				   .text);
 	char launches[sizeof(struct short_text) + 1];
 	snprintf(launches, sizeof(launches), "%s%s",
 		 group->amounts[METRIC_LAUNCHES].estimated ? "~" : "",
@@ -86,29 +89,58 @@ static void print_figures(const struct groups *groups, const struct group *group
 	if (!profile_knows_launches(&groups->run->profile))
 		stpcpy(launches, "-");
 	if (!grouping_is_below_kernel(groups->by))
-		fprintf(out, " %10s",
-			stats_is_of_kernels(metric)
-				? launches
-				: stats_amount(metric, group->amounts[metric].value).text);
+		used += fprintf(out, " %10s",
+				stats_is_of_kernels(metric)
+					? launches
+					: stats_amount(metric, group->amounts[metric].value).text);
 	const struct gpu_time *time = &group->time;
 	double whole_ns = gpu_time_is_known(time) ? time->recorded_ns : 0;
 	bool estimated = gpu_time_is_estimate(time);
 	if (grouping_is_of_gpus(groups->by))
-		fprintf(out, " %9s %8s %14s %7s",
-			whole_ns > 0 ? text_duration(whole_ns).text
-			: estimated  ? "untimed"
-				     : "-",
-			stats_share(time->compute_ns, whole_ns, estimated).text,
-			stats_share(time->communication_ns, whole_ns, estimated).text,
-			stats_share(time->idle_ns, whole_ns, estimated).text);
-	fputs("  ", out);
+		used += fprintf(out, " %9s %8s %14s %7s",
+				whole_ns > 0 ? text_duration(whole_ns).text
+				: estimated  ? "untimed"
+					     : "-",
+				stats_share(time->compute_ns, whole_ns, estimated).text,
+				stats_share(time->communication_ns, whole_ns, estimated).text,
+				stats_share(time->idle_ns, whole_ns, estimated).text);
+	return used + fprintf(out, "  ");
 }
 
-static struct main_stalls stalls_of(const struct groups *groups, const struct group *group)
+static struct main_stalls stalls_of(const struct groups *groups, const struct group *group,
+				    FILE *out)
 {
 	if (groups->by != BY_LINE && groups->by != BY_INSTRUCTION)
 		return (struct main_stalls){ "" };
-	return stats_main_stalls(&groups->run->profile, group->stalls.items, group->stalls.count);
+	struct main_stalls stalls =
+		stats_main_stalls(&groups->run->profile, group->stalls.items, group->stalls.count);
+	size_t columns = text_terminal_width(out);
+	if (columns && columns < COLUMNS_FOR_TWO_STALLS)
+		stats_keep_first_stall(&stalls);
+	return stalls;
+}
+
+static struct error *print_name(const struct groups *groups, const struct short_names *names,
+				const struct row *row, int used, FILE *out)
+{
+	const struct group *group = row->group;
+	const char *function = group->function ? strstr(group->name, group->function) : NULL;
+	const char *host = json_string_value(json_object_get(group->identity, "host"));
+	AUTO_FREE char *before =
+		groups->by == BY_RANK && host
+			? text_format("%s on %s", group->name, host)
+			: strndup(group->name,
+				  function ? (size_t)(function - group->name) : SIZE_MAX);
+	TRY_ALLOC(before);
+	struct name_cell cell = { before, .names = names };
+	if (function) {
+		cell.name = group->function;
+		cell.after = function + strlen(group->function);
+	} else if (row->is_late) {
+		cell.after = "  <- late: the others wait for it";
+	}
+	name_cell_print(cell, used, out);
+	return NULL;
 }
 
 static struct error *print_health(const row_list *rows, FILE *out)
@@ -129,23 +161,23 @@ struct error *group_stats_print(const struct groups *groups, enum metric metric,
 	rows.count = limit ? MIN(limit, all) : all;
 	int stall_width = 0;
 	vec_each(row, &rows) {
-		size_t length = strlen(stalls_of(groups, row->group).text);
+		size_t length = strlen(stalls_of(groups, row->group, out).text);
 		if (length)
 			stall_width = MAX(stall_width, (int)MAX(length, strlen("MAIN STALLS")) + 2);
 	}
-	size_t name_width = stats_name_width(print_heading(groups, metric, stall_width, out), out);
+	CLEANUP(short_names_deinit) struct short_names names = { 0 };
+	table_each(struct group, group, &groups->table) {
+		if (group->function)
+			TRY(short_names_add(&names, group->function));
+	}
+	TRY(short_names_finish(&names));
+	print_heading(groups, metric, stall_width, out);
 	vec_each(row, &rows) {
-		print_figures(groups, row->group, metric, out);
-		struct main_stalls stalls = stalls_of(groups, row->group);
+		int used = print_figures(groups, row->group, metric, out);
+		struct main_stalls stalls = stalls_of(groups, row->group, out);
 		text_print(out, stalls.text, 0);
 		fprintf(out, "%*s", stall_width - (int)strlen(stalls.text), "");
-		text_print(out, row->group->name, name_width);
-		const char *host = json_string_value(json_object_get(row->group->identity, "host"));
-		if (groups->by == BY_RANK && host) {
-			fputs(" on ", out);
-			text_print(out, host, 0);
-		}
-		fputs(row->is_late ? "  <- late: the others wait for it\n" : "\n", out);
+		TRY(print_name(groups, &names, row, used + stall_width, out));
 	}
 	stats_note_more(all - rows.count, out);
 	return print_health(&rows, out);

@@ -2,13 +2,14 @@
 
 #include "base/communication.h"
 #include "base/text.h"
-#include "symbolize/host/demangle.h"
+#include "report/output/name_cell.h"
 #include "symbolize/join/estimates.h"
 #include "symbolize/join/kernel_parts.h"
 
 enum {
 	MAIN_STALLS = 2,
-	NARROWEST_NAME = 24
+	/* On a terminal, columns are left out until names have this much room. */
+	WANTED_NAME_ROOM = 30
 };
 
 struct ranked {
@@ -140,21 +141,15 @@ struct main_stalls stats_main_stalls(const struct profile *profile, const uint64
 	return result;
 }
 
+void stats_keep_first_stall(struct main_stalls *stalls)
+{
+	*strchrnul(stalls->text, ',') = '\0';
+}
+
 size_t stats_name_width(int used, FILE *out)
 {
 	size_t width = text_terminal_width(out);
-	return width ? (size_t)MAX((int)width - used, NARROWEST_NAME) : 0;
-}
-
-/* Template arguments tell instances apart, so a cut name is of more use than a short one. */
-struct error *stats_print_name(const char *name, int used, FILE *out)
-{
-	size_t width = stats_name_width(used, out);
-	AUTO_FREE char *short_name = shorten_name(name);
-	TRY_ALLOC(short_name);
-	bool shorten = width && strlen(name) > width && !strchr(short_name, '<');
-	text_print(out, shorten ? short_name : name, width);
-	return NULL;
+	return width ? (size_t)MAX((int)width - used, LEAST_NAME_ROOM) : 0;
 }
 
 void stats_note_more(size_t count, FILE *out)
@@ -194,83 +189,154 @@ static void print_activities(const struct profile *profile, enum metric metric, 
 		metric == METRIC_BYTES ? "TRANSFER" : "ACTIVITY");
 	for (const struct ranked *row = rows->items; row < rows->items + count; row++) {
 		bool estimated = kernel_total_is_estimate(profile, row->kernel, metric);
-		fprintf(out, "%8s %10s  ",
+		int used = fprintf(
+			out, "%8s %10s  ",
 			stats_share((double)row->value, (double)profile->totals[metric], estimated)
 				.text,
 			stats_amount(metric, row->value).text);
-		text_print(out, row->name, 0);
-		fputc('\n', out);
+		name_cell_print((struct name_cell){ row->name }, used, out);
 	}
 	stats_note_more(rows->count - count, out);
 }
 
-static struct error *describe_stalls(const struct profile *profile, const struct kernel *kernel,
-				     struct main_stalls *ret)
+/* What a narrow terminal goes without, each with those before it. */
+enum omission {
+	OMITS_NOTHING,
+	OMITS_SECOND_STALL,
+	OMITS_REGISTERS,
+	OMITS_MEDIAN,
+};
+
+struct kernel_table {
+	const struct profile *profile;
+	enum metric metric;
+	enum omission omission;
+	ranking rows;
+	VEC(struct main_stalls) stalls; /* of each row; none without samples */
+	int stall_width;
+	struct short_names names;
+};
+
+static void kernel_table_deinit(struct kernel_table *table)
 {
+	vec_free(&table->rows);
+	vec_free(&table->stalls);
+	short_names_deinit(&table->names);
+}
+
+static struct error *add_stalls(struct kernel_table *table, const struct kernel *kernel)
+{
+	const struct profile *profile = table->profile;
 	AUTO_FREE uint64_t *samples = sum_stalls(profile, kernel);
 	TRY_ALLOC(samples);
 	const struct missing_samples *missing = kernel_missing_samples(profile, kernel);
+	struct main_stalls stalls = { "(no samples)" };
 	if (kernel_is_communication(kernel->symbol))
-		*ret = (struct main_stalls){ "(waits for other ranks)" };
-	else if (missing)
-		snprintf(ret->text, sizeof(ret->text), "(no samples: %s)", missing->brief);
-	else
-		*ret = stats_main_stalls(profile, samples, table_count(&profile->stalls));
-	return NULL;
+		stalls = (struct main_stalls){ "(waits for other ranks)" };
+	else if (!missing)
+		stalls = stats_main_stalls(profile, samples, table_count(&profile->stalls));
+	else if (table->omission < OMITS_REGISTERS)
+		snprintf(stalls.text, sizeof(stalls.text), "(no samples: %s)", missing->brief);
+	if (table->omission >= OMITS_SECOND_STALL)
+		stats_keep_first_stall(&stalls);
+	table->stall_width =
+		MAX(table->stall_width, (int)MAX(strlen(stalls.text), strlen("MAIN STALLS")) + 2);
+	return vec_add(&table->stalls, stalls);
+}
+
+/* The columns before the stalls. */
+struct figures {
+	char text[5 * sizeof(struct short_text) + 16];
+};
+
+static struct figures figures_text(const struct kernel_table *table, const char *share,
+				   const char *launches, const char *mean, const char *median,
+				   const char *registers)
+{
+	struct figures figures;
+	char *end = figures.text + sprintf(figures.text, "%8s %10s %8s ", share, launches, mean);
+	if (table->omission < OMITS_MEDIAN)
+		end += sprintf(end, "%8s ", median);
+	if (table->omission < OMITS_REGISTERS)
+		end += sprintf(end, "%4s ", registers);
+	stpcpy(end, " ");
+	return figures;
+}
+
+static struct figures heading_text(const struct kernel_table *table)
+{
+	return figures_text(table, stats_share_heading(table->metric), "LAUNCHES", "MEAN", "MEDIAN",
+			    "REGS");
+}
+
+static struct error *fit_columns(struct kernel_table *table, int columns)
+{
+	int wanted = (int)strlen("KERNEL");
+	vec_each(row, &table->rows)
+		wanted = MAX(wanted, MIN(name_columns(&table->names, row->name), WANTED_NAME_ROOM));
+	for (;; table->omission++) {
+		table->stalls.count = 0;
+		table->stall_width = 0;
+		for (size_t i = 0; table->profile->totals[METRIC_SAMPLES] && i < table->rows.count;
+		     i++)
+			TRY(add_stalls(table, table->rows.items[i].kernel));
+		if (!columns || table->omission == OMITS_MEDIAN ||
+		    (int)strlen(heading_text(table).text) + table->stall_width + wanted <= columns)
+			return NULL;
+	}
+}
+
+static void print_kernel(const struct kernel_table *table, size_t index, FILE *out)
+{
+	const struct profile *profile = table->profile;
+	const struct kernel *kernel = table->rows.items[index].kernel;
+	enum metric metric = table->metric;
+	double whole =
+		metric == METRIC_TIME && lacks_time(kernel) ? 0 : (double)profile->totals[metric];
+	struct short_text share = stats_share((double)kernel->totals[metric], whole,
+					      kernel_total_is_estimate(profile, kernel, metric));
+	char launches[40];
+	snprintf(launches, sizeof(launches), "%s%s%s",
+		 kernel->is_estimate[METRIC_LAUNCHES] ? "~" : "",
+		 text_count(kernel->totals[METRIC_LAUNCHES]).text,
+		 kernel->has_uncounted_launches ? "+" : "");
+	/* One that has only samples was launched too, though out of sight. */
+	bool is_counted = kernel->kind == WORK_KERNEL && kernel->totals[METRIC_LAUNCHES];
+	bool is_rough = kernel_total_is_estimate(profile, kernel, METRIC_TIME);
+	struct figures figures =
+		figures_text(table, share.text, is_counted ? launches : "-",
+			     stats_duration(kernel->mean_ns, is_rough).text,
+			     stats_duration(kernel->median_ns, is_rough).text,
+			     kernel->registers ? text_count(kernel->registers).text : "-");
+	const char *stalls = table->stalls.count ? table->stalls.items[index].text : "";
+	fputs(figures.text, out);
+	text_print(out, stalls, 0);
+	fprintf(out, "%*s", table->stall_width - (int)strlen(stalls), "");
+	bool waits = !table->stall_width && kernel_is_communication(kernel->symbol);
+	name_cell_print((struct name_cell){ NULL, kernel->name,
+					    waits ? " (waits for other ranks)" : NULL,
+					    &table->names },
+			(int)strlen(figures.text) + table->stall_width, out);
 }
 
 struct error *stats_print(const struct profile *profile, enum metric metric, size_t limit,
 			  FILE *out)
 {
-	AUTO_VEC ranking kernels = { 0 };
-	TRY(rank_kernels(profile, metric, 0, &kernels));
-	size_t count = limit ? MIN(limit, kernels.count) : kernels.count;
+	CLEANUP(kernel_table_deinit) struct kernel_table table = { profile, metric };
+	TRY(rank_kernels(profile, metric, 0, &table.rows));
+	size_t all = table.rows.count, count = limit ? MIN(limit, all) : all;
 	if (!stats_is_of_kernels(metric)) {
-		print_activities(profile, metric, &kernels, count, out);
+		print_activities(profile, metric, &table.rows, count, out);
 		return NULL;
 	}
-	AUTO_FREE struct main_stalls *rows = calloc(count + 1, sizeof(*rows));
-	TRY_ALLOC(rows);
-	int stall_width = 0;
-	for (size_t i = 0; profile->totals[METRIC_SAMPLES] && i < count; i++) {
-		TRY(describe_stalls(profile, kernels.items[i].kernel, &rows[i]));
-		stall_width =
-			MAX(stall_width, (int)MAX(strlen(rows[i].text), strlen("MAIN STALLS")) + 2);
-	}
-
-	int used =
-		fprintf(out, "%8s %10s %8s %8s %4s  %-*s", stats_share_heading(metric), "LAUNCHES",
-			"MEAN", "MEDIAN", "REGS", stall_width, stall_width ? "MAIN STALLS" : "");
-	fputs("KERNEL\n", out);
-	for (size_t i = 0; i < count; i++) {
-		const struct kernel *kernel = kernels.items[i].kernel;
-		bool estimated = kernel_total_is_estimate(profile, kernel, metric);
-		double whole = metric == METRIC_TIME && lacks_time(kernel)
-				       ? 0
-				       : (double)profile->totals[metric];
-		struct short_text share =
-			stats_share((double)kernel->totals[metric], whole, estimated);
-		const char *mark = kernel->is_estimate[METRIC_LAUNCHES] ? "~" : "";
-		char launches[40];
-		snprintf(launches, sizeof(launches), "%s%s%s", mark,
-			 text_count(kernel->totals[METRIC_LAUNCHES]).text,
-			 kernel->has_uncounted_launches ? "+" : "");
-		/* One that has only samples was launched too, though out of sight. */
-		bool is_counted = kernel->kind == WORK_KERNEL && kernel->totals[METRIC_LAUNCHES];
-		bool is_rough = kernel_total_is_estimate(profile, kernel, METRIC_TIME);
-		fprintf(out, "%8s %10s %8s %8s %4s  ", share.text, is_counted ? launches : "-",
-			stats_duration(kernel->mean_ns, is_rough).text,
-			stats_duration(kernel->median_ns, is_rough).text,
-			kernel->registers ? text_count(kernel->registers).text : "-");
-		text_print(out, rows[i].text, 0);
-		fprintf(out, "%*s", stall_width - (int)strlen(rows[i].text), "");
-		TRY(stats_print_name(kernel->name, used, out));
-		fputs(!stall_width && kernel_is_communication(kernel->symbol)
-			      ? " (waits for other ranks)\n"
-			      : "\n",
-		      out);
-	}
-	stats_note_more(kernels.count - count, out);
+	table.rows.count = count;
+	TRY(kernel_names_init(&table.names, profile));
+	TRY(fit_columns(&table, (int)text_terminal_width(out)));
+	fprintf(out, "%s%-*sKERNEL\n", heading_text(&table).text, table.stall_width,
+		table.stall_width ? "MAIN STALLS" : "");
+	for (size_t i = 0; i < count; i++)
+		print_kernel(&table, i, out);
+	stats_note_more(all - count, out);
 	return NULL;
 }
 

@@ -20,11 +20,10 @@ struct main_stalls {
 /* `samples` holds a count for each of the profile's first `count` stall reasons. */
 struct main_stalls stats_main_stalls(const struct profile *profile, const uint64_t *samples,
 				     size_t count);
+void stats_keep_first_stall(struct main_stalls *stalls);
 json_t *stats_stalls_json(const struct profile *profile, const uint64_t *samples, size_t count);
-/* The room for a name after `used` columns; 0 for no limit. */
+/* The room for a text after `used` columns; 0 for no limit. */
 size_t stats_name_width(int used, FILE *out);
-/* A kernel's name, made to fit that room. */
-struct error *stats_print_name(const char *name, int used, FILE *out);
 /* Says how many rows were left out, if any. */
 void stats_note_more(size_t count, FILE *out);
 

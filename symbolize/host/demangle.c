@@ -68,10 +68,21 @@ static size_t literal_length(const char *name, const char *at)
 	return (size_t)(end - at) + (*end == ' ');
 }
 
+/* Where a function's parameters and qualifiers end, or NULL for a name of another form. */
+static const char *end_of_signature(const char *name)
+{
+	const char *parenthesis = strrchr(name, ')');
+	if (!parenthesis)
+		return NULL;
+	const char *end = parenthesis + 1 + strspn(parenthesis + 1, " &constvlaie");
+	return !*end ? end : *end == '[' && end[-1] == ' ' ? end - 1 : NULL;
+}
+
 char *shorten_name(const char *demangled)
 {
 	static const char ellipsis[] = "<\xe2\x80\xa6>";
-	if (!strchr(demangled, '('))
+	const char *end = end_of_signature(demangled);
+	if (!end)
 		return strdup(demangled);
 	char *name = malloc(strlen(demangled) * strlen(ellipsis) + 1);
 	if (!name)
@@ -79,7 +90,7 @@ char *shorten_name(const char *demangled)
 	char *out = name;
 	int depth = 0;
 	bool after_parameters = false;
-	for (const char *at = demangled; *at; at++) {
+	for (const char *at = demangled; at < end; at++) {
 		size_t literal = literal_length(demangled, at);
 		if (literal) {
 			if (!depth)
@@ -102,7 +113,8 @@ char *shorten_name(const char *demangled)
 			*out++ = *at;
 		}
 	}
-	*out = '\0';
+	/* A file in brackets tells two static functions apart. */
+	stpcpy(out, starts_with(end, " [clone") ? "" : end);
 	if (out > name)
 		return name;
 	free(name);

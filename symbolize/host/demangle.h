@@ -3,5 +3,5 @@
 
 /* A name that is not mangled, or that would come to more than 1 MiB, is copied. */
 char *demangle(const char *symbol);
-/* From "void ns::sort<int>(int*) const" to "ns::sort<…>". */
+/* From "void ns::sort<int>(int*) const" to "ns::sort<…>". What has no parameters is copied. */
 char *shorten_name(const char *demangled);

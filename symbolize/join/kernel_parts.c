@@ -65,6 +65,13 @@ const struct missing_samples *kernel_missing_samples(const struct profile *profi
 	return &causes[fits ? NON_USER : UNDELIVERED];
 }
 
+struct error *kernel_names_init(struct short_names *names, const struct profile *profile)
+{
+	table_each(struct kernel, kernel, &profile->kernels)
+		TRY(short_names_add(names, kernel->name));
+	return short_names_finish(names);
+}
+
 static struct error *explain_cause(struct profile *profile, const struct missing_samples *cause,
 				   bool *warned_ret)
 {
@@ -84,13 +91,16 @@ static struct error *explain_cause(struct profile *profile, const struct missing
 	*warned_ret = largest && cause->remedy && share >= NOTABLE_TIME;
 	if (!*warned_ret)
 		return NULL;
-	char others[64] = "it has", message[512];
+	CLEANUP(short_names_deinit) struct short_names names = { 0 };
+	TRY(kernel_names_init(&names, profile));
+	char others[64] = "it has", message[1024];
 	if (count > 1)
 		snprintf(others, sizeof(others), "with %s more like it, that is",
 			 text_count(count - 1).text);
 	snprintf(message, sizeof(message),
-		 "%.100s has no lines or stalls, because %s; %s %.1f%% of the GPU time.",
-		 largest->short_name, cause->cause, others, 100 * share);
+		 "%s has no lines or stalls, because %s; %s %.1f%% of the GPU time.",
+		 short_name(&names, largest->name, NAME_IN_PROSE).text, cause->cause, others,
+		 100 * share);
 	return profile_warn_on(profile, ON_SAMPLES, message, cause->remedy);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolize/join/profile.h"
+#include "symbolize/names/short_names.h"
 
 /*
  * The kernel's total of a metric that goes into kernels, in parts that sum to it: one for each
@@ -9,6 +10,9 @@
  * parts.
  */
 struct error *kernel_divide(const struct kernel *kernel, enum metric metric, uint64_t **parts_ret);
+
+/* Fills an empty set with the names of all the profile's kernels, and finishes it. */
+struct error *kernel_names_init(struct short_names *names, const struct profile *profile);
 
 struct missing_samples {
 	const char *key;   /* for scripts */

@@ -44,7 +44,7 @@ const tint = async (locator) => (await locator.getAttribute("style")).match(/--(
 
 test("the diff says what differs, and ranks the slowdown first", () =>
 	visit("diff before.data after.data --fail-above 50", "diff", async () => {
-		assert.match(await page.textContent("#answer"), /^The worst slowdown is in gemm<…>: \+(19|20)\.\d%.*1 slower, 1 faster, 1 new, 1 gone/);
+		assert.match(await page.textContent("#answer"), /^The worst slowdown is in gemm<float, 128>: \+(19|20)\.\d%.*1 slower, 1 faster, 1 new, 1 gone/);
 		assert.match(await page.textContent("#gate"), /^Gate passed/);
 		assert.equal(await page.locator("#filters").count(), 0);
 		assert.match(await page.textContent("#differences"), /Driver.*12\.4.*12\.8.*libblas\.so\.2/);

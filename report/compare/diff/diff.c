@@ -485,6 +485,9 @@ struct error *diff_init(struct diff *diff, const struct diff_request *request)
 			diff, "Record with --stacks all for exact figures.",
 			"What --under keeps of a kernel is an estimate from its stacks. Lines and stalls are those of all its launches."));
 	TRY(make_rows(diff));
+	table_each(struct diff_kernel, kernel, &diff->kernels)
+		TRY(short_names_add(&diff->kernel_names, kernel->name));
+	TRY(short_names_finish(&diff->kernel_names));
 	TRY(rank_rows(diff, request->min_share));
 	for (enum side side = 0; side < SIDES; side++) {
 		TRY(take_over_warnings(diff, side));
@@ -507,6 +510,7 @@ void diff_deinit(struct diff *diff)
 	profile_deinit(&diff->notes);
 	vec_free(&diff->rows);
 	table_deinit(&diff->kernels);
+	short_names_deinit(&diff->kernel_names);
 	table_deinit(&diff->row_table);
 	table_deinit(&diff->row_of_timing);
 	table_deinit(&diff->names);

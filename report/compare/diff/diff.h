@@ -88,6 +88,7 @@ struct diff {
 	size_t left_out;	     /* rows of kernels below the least share */
 	struct table kernels;	     /* from the interned name to struct diff_kernel */
 	struct table row_table, row_of_timing, names;
+	struct short_names kernel_names;
 };
 
 struct diff_request {

@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "report/compare/diff/diff_output.h"
-#include "symbolize/host/demangle.h"
 
 const char *diff_verdict_name(const struct diff *diff, enum verdict verdict)
 {
@@ -63,10 +62,10 @@ struct diff_summary diff_headline(const struct diff *diff)
 	if (!row && (row = diff_worst_row(diff, VERDICT_FASTER)))
 		opening = "The largest saving is in";
 	struct diff_summary headline = { "" };
-	AUTO_FREE char *name = row ? shorten_name(row->key.kernel) : NULL;
 	if (row)
 		snprintf(headline.text, sizeof(headline.text), "%s %.200s: %+.1f%%.", opening,
-			 name ?: row->key.kernel, 100 * (row->ratio - 1));
+			 short_name(&diff->kernel_names, row->key.kernel, NAME_IN_PROSE).text,
+			 100 * (row->ratio - 1));
 	return headline;
 }
 
@@ -130,7 +129,7 @@ static void put_side(json_t **object, const struct diff *diff, const struct diff
 static json_t *row_json(const struct diff *diff, const struct diff_row *row)
 {
 	json_t *object = json_object();
-	timing_key_json(&object, &row->key, row->shape_count);
+	timing_key_json(&object, &row->key, row->shape_count, &diff->kernel_names);
 	json_put(&object, "before", value_json(diff, row->value[BEFORE]));
 	json_put(&object, "after", value_json(diff, row->value[AFTER]));
 	json_put(&object, "change", real_or_null(row->ratio > 0, row->ratio - 1));

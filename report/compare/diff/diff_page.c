@@ -6,14 +6,14 @@
 
 #include "report/compare/diff/diff_output.h"
 #include "report/compare/page.h"
-#include "symbolize/host/demangle.h"
 
 /* Frames and lines below this share of both runs could never be seen, and would swell the page. */
 #define SMALLEST_SHARE 1e-4
 
 struct node {
 	const struct node *parent;
-	const char *name, *short_name;
+	const char *name;
+	bool is_native;
 	const struct diff_row *row; /* of a kernel */
 	double cost[SIDES];
 	double change[SIDES];	 /* what the same launches cost more after than before */
@@ -74,7 +74,7 @@ static struct error *add_stacks(const struct diff *diff, enum side side, struct 
 			const struct frame *frame = stack->stack->frames[i];
 			node = child_of(nodes, node, frame_name(names, frame), NULL);
 			TRY(charge(node, row, side, cost));
-			node->short_name = frame->kind == FRAME_HOST ? frame->short_name : NULL;
+			node->is_native = frame->kind == FRAME_HOST;
 		}
 		TRY(charge(child_of(nodes, node, row->key.kernel, row), row, side, cost));
 	}
@@ -92,17 +92,19 @@ static json_t *sides_json(const double values[SIDES])
 	return json_pack("[ff]", values[BEFORE], values[AFTER]);
 }
 
-static json_t *node_json(const struct node *node, json_t *parent, json_t *row)
+static json_t *node_json(const struct node *node, const struct short_names *names, json_t *parent,
+			 json_t *row)
 {
-	AUTO_FREE char *short_name = node->row ? shorten_name(node->name) : NULL;
-	return json_pack("{so so so so so so so so}", "parent", parent, "name", json_text(node->name),
-			 "short_name", json_text(short_name ?: node->short_name ?: node->name), "row",
-			 row, "cost", sides_json(node->cost), "change", sides_json(node->change),
-			 "unmatched", sides_json(node->unmatched), "unjudged", sides_json(node->unjudged));
+	return json_pack("{so so so so so so so so}", "parent", parent, "name",
+			 json_text(node->name), "short_name",
+			 json_text(short_name(names, node->name, 0).text), "row", row, "cost",
+			 sides_json(node->cost), "change", sides_json(node->change), "unmatched",
+			 sides_json(node->unmatched), "unjudged", sides_json(node->unjudged));
 }
 
 /* Each node follows its parent. */
-static json_t *nodes_json(const struct diff *diff, const struct table *nodes)
+static json_t *nodes_json(const struct diff *diff, const struct table *nodes,
+			  const struct short_names *functions)
 {
 	size_t count = table_count(nodes);
 	AUTO_FREE size_t *numbers =
@@ -119,7 +121,7 @@ static json_t *nodes_json(const struct diff *diff, const struct table *nodes)
 		size_t rank = node->row ? ranks[table_index(node->row)] : 0;
 		numbers[table_index(node)] = json_array_size(list);
 		json_push(&list,
-			  node_json(node,
+			  node_json(node, node->row ? &diff->kernel_names : functions,
 				    node->parent ? json_count(numbers[table_index(node->parent)])
 						 : json_null(),
 				    rank ? json_count(rank - 1) : json_null()));
@@ -154,8 +156,14 @@ struct error *diff_write_page(const struct diff *diff, const struct gate *gate, 
 	CLEANUP(table_deinit) struct table nodes = { 0 }, names = { 0 };
 	for (enum side side = 0; side < SIDES; side++)
 		TRY(add_stacks(diff, side, &nodes, &names));
+	CLEANUP(short_names_deinit) struct short_names functions = { 0 };
+	table_each(struct node, node, &nodes) {
+		if (node->is_native)
+			TRY(short_names_add(&functions, node->name));
+	}
+	TRY(short_names_finish(&functions));
 	json_t *data = diff_json(diff, gate);
-	json_put(&data, "nodes", nodes_json(diff, &nodes));
+	json_put(&data, "nodes", nodes_json(diff, &nodes, &functions));
 	json_put(&data, "kernels", lines_json(diff));
 	return compare_page_write(PAGE_DIFF, data, out);
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/compare/diff/diff_output.h"
+#include "report/output/name_cell.h"
 #include "report/tables/stats.h"
 
 enum {
@@ -100,17 +101,15 @@ static struct error *print_row(const struct diff *diff, const struct diff_row *r
 	struct shape_text first = shape_text(&then->key.shape, then->shape_count),
 			  last = shape_text(&row->key.shape, row->shape_count);
 	bool is_reshaped = *first.text && strcmp(first.text, last.text) != 0;
-	char shapes[2 * sizeof(first) + 8];
-	used += snprintf(shapes, sizeof(shapes), "%s%s%s%s", *last.text ? " " : "",
-			 is_reshaped ? first.text : "", is_reshaped ? " -> " : "", last.text);
-	TRY(stats_print_name(row->key.kernel, used, out));
-	fputs(shapes, out);
-	if (has_several_models(diff)) {
-		fputs(" on ", out);
-		text_print(out, row->key.model, 0);
-	}
-	fputs(row->is_capped ? " (outliers capped)" : "", out);
-	fputs(now->is_communication ? " (waits for other ranks)\n" : "\n", out);
+	bool names_model = has_several_models(diff);
+	AUTO_FREE char *notes = text_format(
+		"%s%s%s%s%s%s%s%s", *last.text ? " " : "", is_reshaped ? first.text : "",
+		is_reshaped ? " -> " : "", last.text, names_model ? " on " : "",
+		names_model ? row->key.model : "", row->is_capped ? " (outliers capped)" : "",
+		now->is_communication ? " (waits for other ranks)" : "");
+	TRY_ALLOC(notes);
+	name_cell_print((struct name_cell){ NULL, row->key.kernel, notes, &diff->kernel_names },
+			used, out);
 	return NULL;
 }
 
@@ -126,19 +125,17 @@ static void print_shifts(const char *kind, const shift_list *shifts, FILE *out)
 		const struct shift *shift = &shifts->items[i];
 		int used = fprintf(out, "  %-9s %5.1f%% -> %5.1f%%  ", kind,
 				   100 * shift->share[BEFORE], 100 * shift->share[AFTER]);
-		text_print(out, shift->name, stats_name_width(used, out));
-		if (shift->source) {
-			fputs("  ", out);
-			text_print(out, shift->source,
-				   stats_name_width(used + (int)strlen(shift->name) + 2, out));
-		}
-		fputc('\n', out);
+		char source[128];
+		snprintf(source, sizeof(source), "  %s", shift->source ?: "");
+		name_cell_print(
+			(struct name_cell){ shift->name, .after = shift->source ? source : NULL },
+			used, out);
 	}
 	if (shifts->count > SHIFTS_SHOWN && shifts->items[SHIFTS_SHOWN].change != 0)
 		fprintf(out, "  ... and more %ss; -o and --json show all.\n", kind);
 }
 
-static struct error *print_insides(const struct diff *diff, size_t rows, FILE *out)
+static void print_insides(const struct diff *diff, size_t rows, FILE *out)
 {
 	for (size_t i = 0, shown = 0; i < rows; i++) {
 		const struct diff_kernel *kernel = diff->rows.items[i]->kernel;
@@ -155,15 +152,15 @@ static struct error *print_insides(const struct diff *diff, size_t rows, FILE *o
 		fputs(shown++ ? ""
 			      : "\nWhat moved within kernels; lines and stalls as shares of its samples:\n",
 		      out);
-		TRY(stats_print_name(kernel->name, 0, out));
-		fputc('\n', out);
+		name_cell_print(
+			(struct name_cell){ .name = kernel->name, .names = &diff->kernel_names }, 0,
+			out);
 		print_shifts("line", &kernel->lines, out);
 		print_shifts("stall", &kernel->stalls, out);
 		if (has_other_registers)
 			fprintf(out, "  registers %6u -> %6u\n", registers[BEFORE],
 				registers[AFTER]);
 	}
-	return NULL;
 }
 
 struct error *diff_print(const struct diff *diff, size_t limit, FILE *out)
@@ -175,20 +172,27 @@ struct error *diff_print(const struct diff *diff, size_t limit, FILE *out)
 	print_run(diff, AFTER, out);
 	print_differences(diff->differences, out);
 	struct diff_summary headline = diff_headline(diff);
-	fputs(*headline.text ? "\n" : "", out);
-	text_print(out, headline.text, 0);
-	fprintf(out, "\n%s: %s\n", bases[diff->basis], diff_summary(diff).text);
+	size_t width = text_terminal_width(out) ?: SIZE_MAX;
+	fputc('\n', out);
+	if (*headline.text)
+		text_print_wrapped(out, headline.text, width, 0);
+	char summary[sizeof(headline) + 32];
+	snprintf(summary, sizeof(summary), "%s: %s", bases[diff->basis], diff_summary(diff).text);
+	text_print_wrapped(out, summary, width, 0);
 	size_t count = limit ? MIN(limit, diff->rows.count) : diff->rows.count;
-	if (count)
-		fprintf(out, "%-7s %8s %6s %10s %10s%sKERNEL\n", "", "CHANGE", "NOISE", "BEFORE",
-			"AFTER",
+	if (count) {
+		int used = fprintf(
+			out, "%-7s %8s %6s %10s %10s%s", "", "CHANGE", "NOISE", "BEFORE", "AFTER",
 			diff->basis == SAMPLES_ALONE ? "        SHARE       "
 						     : "  SHARE        LAUNCHES        ");
+		name_cell_print((struct name_cell){ "KERNEL" }, used, out);
+	}
 	for (size_t i = 0; i < count; i++)
 		TRY(print_row(diff, diff->rows.items[i], out));
 	if (count < diff->rows.count)
 		fprintf(out, "... and %zu more; -n 0 shows all.\n", diff->rows.count - count);
 	if (diff->left_out)
 		fprintf(out, "... and %zu below --min-share.\n", diff->left_out);
-	return print_insides(diff, count, out);
+	print_insides(diff, count, out);
+	return NULL;
 }

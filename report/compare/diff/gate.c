@@ -4,7 +4,6 @@
 #include <stdarg.h>
 
 #include "report/compare/run_metadata.h"
-#include "symbolize/host/demangle.h"
 
 /* Parts of the run after. A few launches at a program's start must not stop every build. */
 #define MOST_UNCLEAR 0.1
@@ -119,8 +118,9 @@ struct error *gate_decide(struct gate *gate, struct diff *diff)
 	struct census census = { 0 };
 	TRY(take_census(gate, diff, &census));
 	const struct diff_row *named = census.worst ?: census.largest_unclear;
-	AUTO_FREE char *name = shorten_name(named ? named->key.kernel : "");
-	TRY_ALLOC(name);
+	struct fitted_name fitted =
+		short_name(&diff->kernel_names, named ? named->key.kernel : "", NAME_IN_PROSE);
+	const char *name = fitted.text;
 	double whole = census.judged + census.unclear + census.unmatched;
 	if (run_metadata_differ_in_gpu(diff->differences))
 		conclude(gate, GATE_UNDECIDED, "Keep a baseline for each model.",

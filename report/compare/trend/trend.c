@@ -225,6 +225,9 @@ struct error *trend_init(struct trend *trend, const char *const *paths, const st
 			error_new("none of the runs has kernel times%s",
 				  filter_is_set(filter) ? " that match the filters" : ""),
 			"A trend follows the time of a launch. gpusample diff also compares samples.");
+	table_each(struct trend_series, series, &trend->series_table)
+		TRY(short_names_add(&trend->kernel_names, series->key.kernel));
+	TRY(short_names_finish(&trend->kernel_names));
 	TRY(mention_warnings(trend));
 	if (trend->runs.count > TREND_WARM_UP)
 		return NULL;
@@ -247,5 +250,6 @@ void trend_deinit(struct trend *trend)
 	vec_free(&trend->series);
 	profile_deinit(&trend->notes);
 	table_deinit(&trend->series_table);
+	short_names_deinit(&trend->kernel_names);
 	table_deinit(&trend->names);
 }

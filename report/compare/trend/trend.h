@@ -79,6 +79,7 @@ struct trend {
 	struct profile notes;		   /* only for its warnings */
 	struct readers readers;		   /* of all runs */
 	struct table series_table, names;
+	struct short_names kernel_names;
 };
 
 /* `paths` ends with NULL. Deinit after a failure too. */

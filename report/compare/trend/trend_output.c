@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/compare/run_metadata.h"
 #include "report/compare/trend/trend.h"
+#include "report/output/name_cell.h"
 #include "report/tables/stats.h"
 
 static const char *name_of(const struct trend_run *run)
@@ -49,7 +50,7 @@ static json_t *series_json(const struct trend *trend, const struct trend_series 
 						[TREND_TOO_FEW] = "too few",
 						[TREND_GONE] = "gone" };
 	json_t *object = json_object(), *points = json_array();
-	timing_key_json(&object, &series->key, series->shape_count);
+	timing_key_json(&object, &series->key, series->shape_count, &trend->kernel_names);
 	json_put(&object, "communication", json_boolean(series->is_communication));
 	json_put(&object, "ended", json_boolean(series->verdict == TREND_GONE));
 	json_put(&object, "verdict", json_string(verdicts[series->verdict]));
@@ -118,13 +119,18 @@ static void print_regression(const struct trend *trend, const struct trend_serie
 	struct shape_text shape = shape_text(&series->key.shape, series->shape_count);
 	int used = fprintf(out, "%+7.1f%% %9s %9s  ", 100 * (now / then - 1),
 			   text_duration(then).text, stats_duration(now, latest->is_estimate).text);
-	text_print(out, series->key.kernel,
-		   stats_name_width(used + (int)strlen(shape.text) + 1, out));
-	fprintf(out, " %s\n%*ssince ", shape.text, used, "");
-	text_print(out, name_of(&trend->runs.items[series->regression->run]), 0);
-	fputs(*series->key.model ? ", on " : "", out);
-	text_print(out, series->key.model, 0);
-	fputs(series->is_communication ? " (waits for other ranks)\n" : "\n", out);
+	char text[512];
+	snprintf(text, sizeof(text), " %s", shape.text);
+	name_cell_print((struct name_cell){ NULL, series->key.kernel, text, &trend->kernel_names },
+			used, out);
+	snprintf(text, sizeof(text), "since %.200s%s%.200s",
+		 name_of(&trend->runs.items[series->regression->run]),
+		 *series->key.model ? ", on " : "", series->key.model);
+	fprintf(out, "%*s", used, "");
+	name_cell_print((struct name_cell){ text, .after = series->is_communication
+								   ? " (waits for other ranks)"
+								   : NULL },
+			used, out);
 }
 
 void trend_print(const struct trend *trend, FILE *out)

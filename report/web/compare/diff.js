@@ -3,7 +3,7 @@
 import { embeddedData, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatCount, formatShare } from "../common/format.js";
 import { DiffFlame } from "./diff_flame.js";
-import { changeText, dateText, filtersNote, kernelNamer, tableOf, valueText, warningsBox, wideTable } from "./parts.js";
+import { changeText, dateText, filtersNote, tableOf, valueText, warningsBox, wideTable } from "./parts.js";
 
 /** @import { Content } from "../common/dom.js" */
 /** @import { DiffFrame } from "./diff_flame.js" */
@@ -56,7 +56,6 @@ import { changeText, dateText, filtersNote, kernelNamer, tableOf, valueText, war
  */
 
 const ROWS_OPENED = 3;
-const LONGEST_NAME = 120;
 const VERDICT_MEANINGS = new Map([
 	["same", "The change is within the noise."],
 	["unclear", "The noise could hide a large change. With samples alone: they and their share did not both move one way."],
@@ -112,11 +111,10 @@ function shiftRows(row) {
 
 /**
  * @param {DiffRow} row
- * @param {string} name
  * @param {{showsGpu: boolean, mayOpen: boolean}} options
  */
-function kernelCell(row, name, { showsGpu, mayOpen }) {
-	const shown = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name;
+function kernelCell(row, { showsGpu, mayOpen }) {
+	const shown = row.short_name;
 	const reshaped = row.shape_before && row.shape_before !== row.shape;
 	const notes = [
 		reshaped ? `${row.shape_before} → ${row.shape}` : row.shape,
@@ -141,7 +139,6 @@ function kernelCell(row, name, { showsGpu, mayOpen }) {
 /** @param {DiffData} data */
 function kernelTable(data) {
 	const hasLaunches = data.unit !== "samples";
-	const nameOf = kernelNamer(data.rows);
 	const showsGpu = new Set(data.rows.map((row) => row.gpu)).size > 1;
 	const reach = data.rows.reduce(
 		(most, row) => Math.max(most, row.significant ? Math.abs(Math.log1p(row.change ?? 0)) + Math.log1p(row.noise ?? 0) : 0),
@@ -166,7 +163,7 @@ function kernelTable(data) {
 			number(valueText(data, row, "after")),
 			number([row.share_before, row.share_after].map((share) => formatShare(share)).join(" → ")),
 			hasLaunches && number(launches.join(" → ")),
-			kernelCell(row, nameOf(row), { showsGpu, mayOpen: index < ROWS_OPENED && data.kernels[index].first === index }),
+			kernelCell(row, { showsGpu, mayOpen: index < ROWS_OPENED && data.kernels[index].first === index }),
 		);
 	};
 	const headings = ["Verdict", ">Change", ">Noise", "", ">Before", ">After", ">Share", ...(hasLaunches ? [">Launches"] : []), "Kernel"];

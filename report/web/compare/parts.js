@@ -32,19 +32,6 @@ export function dateText(started) {
 }
 
 /**
- * Short names, unless two would then read the same.
- * @param {{name: string, short_name: string}[]} kernels
- * @returns {(kernel: {name: string, short_name: string}) => string}
- */
-export function kernelNamer(kernels) {
-	/** @type {Map<string, Set<string>>} */
-	const meanings = new Map();
-	for (const { name, short_name } of kernels)
-		meanings.set(short_name, (meanings.get(short_name) ?? new Set()).add(name));
-	return ({ name, short_name }) => ((meanings.get(short_name)?.size ?? 1) > 1 ? name : short_name);
-}
-
-/**
  * @param {string} color Its name in the style sheet.
  * @param {string} meaning
  */

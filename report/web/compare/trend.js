@@ -3,7 +3,7 @@
 import { embeddedData, fillInParts, filled, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatShare } from "../common/format.js";
 import { groupBy } from "../common/util.js";
-import { changeText, dateText, durationText, filtersNote, kernelNamer, legendItem, warningsBox, wideTable } from "./parts.js";
+import { changeText, dateText, durationText, filtersNote, legendItem, warningsBox, wideTable } from "./parts.js";
 
 /** @import { Content } from "../common/dom.js" */
 /** @import { CompareWarning, Difference } from "./parts.js" */
@@ -188,15 +188,14 @@ function lineStatus(data, { points, slower_since, verdict }) {
 /**
  * @param {TrendData} data
  * @param {TrendSeries[]} lines Of one kernel and shape.
- * @param {string} name
  * @param {(string | null)[]} models
  */
-function chartCard(data, lines, name, models) {
+function chartCard(data, lines, models) {
 	const scales = chartScales(data, lines);
 	const readout = withAttributes(make("p", "readout"), { "aria-live": "polite" });
 	const chart = svg("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "group", "aria-label": "Time per launch" }, chartAxes(data, scales));
 	const notes = [lines[0].shape, lines[0].communication && "(waits for other ranks)"].filter(Boolean).join(" ");
-	const card = make("article", "card", titled(make("h3", "name", name), lines[0].name), make("code", "name quiet", notes));
+	const card = make("article", "card", titled(make("h3", "name", lines[0].short_name), lines[0].name), make("code", "name quiet", notes));
 	card.classList.toggle("has-regressed", lines[0].slower_since !== null);
 	for (const line of [...lines].sort((a, b) => models.indexOf(a.gpu) - models.indexOf(b.gpu))) {
 		const index = models.indexOf(line.gpu);
@@ -216,14 +215,13 @@ function chartCard(data, lines, name, models) {
 /** @param {TrendData} data */
 function chartsSection(data) {
 	const models = [...new Set(data.series.map((line) => line.gpu))].sort();
-	const nameOf = kernelNamer(data.series);
 	const charts = groupBy(data.series, (line) => `${line.shape} ${line.name}`);
 	const search = withAttributes(make("input"), { type: "search", placeholder: "Filter kernels", "aria-label": "Filter kernels" });
 	const list = make("div");
 	const show = () => {
 		const wanted = [...charts].filter(([key]) => key.toLowerCase().includes(search.value.toLowerCase()));
 		const cards = make("div", "cards");
-		const more = fillInParts(cards, wanted, CHARTS_AT_ONCE, "charts", (shown) => shown.map(([, lines]) => chartCard(data, lines, nameOf(lines[0]), models)));
+		const more = fillInParts(cards, wanted, CHARTS_AT_ONCE, "charts", (shown) => shown.map(([, lines]) => chartCard(data, lines, models)));
 		list.replaceChildren(cards, wanted.length ? more : make("p", "quiet", "No kernel matches."));
 	};
 	search.oninput = show;
