@@ -31,25 +31,107 @@ static void print_part(const char *part, size_t size, void *argument)
 	printing->text.count = total;
 }
 
-/* The form with a callback uses only the stack, so it may be left at any point. */
-static bool print_name(const char *symbol, struct printing *printing)
+/*
+ * libiberty counts through the lifetimes of a binder (G, after F or D) even where it prints nothing,
+ * which can take for ever. So a copy goes first, in which a long binder is an error, while the
+ * same letters in an identifier or a hash still pass.
+ */
+static bool print_rust(const char *symbol, char *scratch, struct printing *printing)
+{
+	for (char *at = scratch; (at = strpbrk(at, "FD"));) {
+		if (*++at == 'G' && strcspn(at + 1, "_") > 2)
+			*at = 'g';
+	}
+	if (!rust_demangle_callback(scratch, 0, print_part, printing))
+		return false;
+	printing->text.count = 0;
+	return rust_demangle_callback(symbol, 0, print_part, printing);
+}
+
+/* The forms with a callback may be left at any point: they keep their state on the stack. */
+static bool print_name(const char *symbol, char *scratch, struct printing *printing)
 {
 	if (setjmp(printing->give_up))
 		return false;
+	/* Rust's older scheme is valid C++ too, which would show its hash and its escapes. */
+	if (print_rust(symbol, scratch, printing))
+		return true;
+	printing->text.count = 0;
 	int options = DMGL_PARAMS | DMGL_ANSI;
 	/* The limit refuses every name over 1,024 bytes, and real kernels have such names. */
 	if (strlen(symbol) <= LONGEST_UNLIMITED)
 		options |= DMGL_NO_RECURSE_LIMIT;
-	return cplus_demangle_v3_callback(symbol, options, print_part, printing);
+	return starts_with(symbol, "_Z") &&
+	       cplus_demangle_v3_callback(symbol, options, print_part, printing);
+}
+
+static bool is_in_identifier(char letter)
+{
+	return isalnum((unsigned char)letter) || letter == '_';
+}
+
+/* With -rdc, nvcc writes __nv_static_N_, N letters for the source file, and _ before a kernel. */
+static const char *skip_static_prefix(const char *symbol)
+{
+	static const char prefix[] = "__nv_static_";
+	if (!starts_with(symbol, prefix))
+		return symbol;
+	char *unit;
+	size_t length = strtoul(symbol + strlen(prefix), &unit, 10);
+	return *unit == '_' && length < strlen(unit + 1) && unit[length + 1] == '_' &&
+			       unit[length + 2]
+		       ? unit + length + 2
+		       : symbol;
+}
+
+/* Link-time optimisation, and clang's -funique-internal-linkage-names, number static functions. */
+static size_t length_without_numbers(const char *symbol)
+{
+	static const char *const marks[] = { ".llvm.", ".lto_priv.", ".__uniq." };
+	size_t length = strlen(symbol);
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		const char *mark = strstr(symbol, marks[i]);
+		if (mark && mark > symbol && isdigit((unsigned char)mark[strlen(marks[i])]))
+			length = MIN(length, (size_t)(mark - symbol));
+	}
+	return length;
+}
+
+/* nvcc puts what is static in a namespace _INTERNAL_HASH_N_FILE_..., which differs by build. */
+static void remove_internal_scopes(char *name)
+{
+	static const char scope[] = "_INTERNAL_";
+	char *out = name;
+	for (const char *at = name; *at;) {
+		const char *end = at;
+		while (is_in_identifier(*end))
+			end++;
+		if (starts_with(at, scope) && starts_with(end, "::") &&
+		    strspn(at + strlen(scope), "0123456789abcdef") == 8) {
+			at = end + 2;
+			continue;
+		}
+		do
+			*out++ = *at++;
+		while (at < end);
+	}
+	*out = '\0';
 }
 
 char *demangle(const char *symbol)
 {
+	symbol = skip_static_prefix(symbol);
+	AUTO_FREE char *plain = strndup(symbol, length_without_numbers(symbol));
+	AUTO_FREE char *scratch = plain ? strdup(plain) : NULL;
+	if (!scratch)
+		return NULL;
 	struct printing printing = { 0 };
-	if (starts_with(symbol, "_Z") && print_name(symbol, &printing) && printing.text.count)
+	if (print_name(plain, scratch, &printing) && printing.text.count) {
+		remove_internal_scopes(printing.text.items);
 		return printing.text.items;
+	}
 	vec_free(&printing.text);
-	return strdup(symbol);
+	return TAKE(plain);
 }
 
 /* The length of a part whose brackets and spaces are not structure, or 0. */
