@@ -63,7 +63,7 @@ $(BUILD)/maps:
 
 portable = $(addprefix $(BUILD)/portable/,$(notdir $(1)))
 SHARED_LIBS := -lm -ldl -pthread
-STATIC_LIBS := -Wl,-Bstatic,--start-group $(filter-out $(SHARED_LIBS),$(LIBS)) -llzma -lbz2 \
+STATIC_LIBS := -Wl,-Bstatic,--start-group $(filter-out $(SHARED_LIBS),$(LIBS)) -lbz2 \
 	-Wl,--end-group,-Bdynamic $(SHARED_LIBS)
 
 $(foreach program,$(PROGRAMS),$(eval $(call portable,$(program)).o: $(program)))

@@ -230,16 +230,14 @@ static void plan_stacks(struct agentless_program *program)
 	}
 }
 
-struct error *agentless_program_end_round(struct agentless_program *program, bool is_drained,
-					  uint64_t deadline)
+struct error *agentless_program_end_round(struct agentless_program *program, bool is_drained)
 {
 	if (is_drained)
 		code_map_end_round(&program->reader.map);
 	plan_stacks(program);
-	if (program->recorded)
-		TRY(processes_follow(program->session, program->recorded, &program->process,
-				     program->launches.calls));
-	return naming_queue_work(&program->reader.names, deadline);
+	return program->recorded ? processes_follow(program->session, program->recorded,
+						    &program->process, program->launches.calls)
+				 : NULL;
 }
 
 struct error *agentless_program_settle(struct agentless_program *program, bool last_pass)
@@ -258,8 +256,6 @@ struct error *agentless_program_settle(struct agentless_program *program, bool l
 	program->counted_ns = program->stack_ns;
 	TRY(session_move_count(session, "lost_stacks", &program->launches.lost_stacks));
 	TRY(session_move_count(session, "truncated_stacks", &program->reader.truncated));
-	TRY(session_move_count(session, "stacks_without_python", &program->reader.without_python));
-	if (last_pass)
-		TRY(naming_queue_work(&program->reader.names, UINT64_MAX));
-	return naming_queue_take_downloads(&program->reader.names, last_pass);
+	return session_move_count(session, "stacks_without_python",
+				  &program->reader.without_python);
 }

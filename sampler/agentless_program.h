@@ -30,10 +30,7 @@ struct error *agentless_program_add_launch(struct agentless_program *program,
 					   const struct launch_event *event);
 /* Launches of which nothing is known but their number. */
 struct error *agentless_program_add_lost(struct agentless_program *program, uint64_t count);
-/* Tells the probe how likely a stack shall be, and names frames until `deadline`. `is_drained` says
- * that no snapshot is left waiting.
- */
-struct error *agentless_program_end_round(struct agentless_program *program, bool is_drained,
-					  uint64_t deadline);
+/* Tells the probe how likely a stack shall be. `is_drained`: no snapshot is left waiting. */
+struct error *agentless_program_end_round(struct agentless_program *program, bool is_drained);
 /* Before each commit. */
 struct error *agentless_program_settle(struct agentless_program *program, bool last_pass);

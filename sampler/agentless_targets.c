@@ -6,12 +6,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/clock.h"
 #include "sampler/agentless_program.h"
 #include "sampler/os/libcuda.h"
 
 /* Of each round. */
-#define NAMING_TIME (10 * MILLISECOND)
 
 struct probed_file {
 	dev_t device;
@@ -317,14 +315,13 @@ struct error *agentless_targets_collect(struct agentless_targets *watch)
 	}
 	bool is_drained;
 	TRY(launch_probe_consume(watch->probe, &is_drained));
-	uint64_t deadline = clock_now() + NAMING_TIME;
 	vec_each(slot, &watch->processes) {
 		if (*slot && (*slot)->has_ended && is_drained)
 			TRY(retire(slot));
 		else if (*slot && (*slot)->program)
-			TRY(agentless_program_end_round((*slot)->program, is_drained, deadline));
+			TRY(agentless_program_end_round((*slot)->program, is_drained));
 	}
-	return NULL;
+	return code_names_write(&watch->own_store.names);
 }
 
 struct error *agentless_targets_settle(struct agentless_targets *watch)
@@ -349,5 +346,5 @@ struct error *agentless_targets_finish(struct agentless_targets *watch)
 		if (*slot)
 			TRY(settle(*slot, true));
 	}
-	return NULL;
+	return code_names_finish(&watch->own_store.names);
 }

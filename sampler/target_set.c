@@ -512,5 +512,8 @@ struct error *target_set_finish(struct target_set *target_set)
 				 "Record for longer."),
 			 false));
 	}
-	return target_set->watch ? agentless_targets_finish(target_set->watch) : NULL;
+	if (target_set->watch)
+		TRY(agentless_targets_finish(target_set->watch));
+	struct stack_service *stacks = target_set->context->stacks;
+	return stacks ? stack_service_finish(stacks) : NULL;
 }

@@ -107,6 +107,19 @@ void process_deinit(struct process *process)
 	bytes_deinit(&process->arguments);
 }
 
+struct error *process_copy_rights(const struct process *process, struct process *ret)
+{
+	*ret = NO_PROCESS;
+	ret->pid = process->pid;
+	ret->user = process->user;
+	ret->group = process->group;
+	ret->capabilities = process->capabilities;
+	ret->root_fd = fcntl(process->root_fd, F_DUPFD_CLOEXEC, 0);
+	vec_each(group, &process->groups)
+		TRY(vec_add(&ret->groups, *group));
+	return NULL;
+}
+
 /* "start-end perms offset major:minor inode path", which only the kernel writes. */
 static struct mapping parse_mapping(char *at)
 {

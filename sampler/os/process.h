@@ -34,6 +34,8 @@ struct process {
 /* Deinit after a failure too. */
 struct error *process_init(struct process *process, pid_t pid);
 void process_deinit(struct process *process);
+/* All that process_open_file needs, which outlasts the original. Deinit after a failure too. */
+struct error *process_copy_rights(const struct process *process, struct process *ret);
 
 /* Invalidates all mappings. Once the process has ended, or runs another program, the last ones
  * stay. */

@@ -10,6 +10,7 @@
 struct code_place {
 	struct code_module *module;
 	uint64_t address; /* the file's own */
+	uint64_t version; /* of generated code: it changes with the code */
 	struct unwind_rule rule;
 	bool ends_call;
 	bool is_interpreter, is_evaluator;	    /* of Python */

@@ -11,11 +11,9 @@
 
 bool debug_file_accept(int fd, const char *build_id, struct host_module *ret)
 {
-	if (fd < 0)
+	if (fd < 0 || !host_module_try(ret, fd))
 		return false;
-	struct error *error = host_module_init(ret, fd);
-	bool fits = !error && strcmp(ret->build_id, build_id) == 0;
-	error_free(error);
+	bool fits = strcmp(ret->build_id, build_id) == 0;
 	if (!fits)
 		host_module_deinit(ret);
 	return fits;

@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
 #include "sampler/stacks/debug_files.h"
 
 #define LIBRARY "libdebuginfod.so.1"
@@ -84,10 +83,8 @@ struct error *debug_download_start(const char *build_id, struct debug_download *
 	return NULL;
 }
 
-bool debug_download_wait(struct debug_download *download, uint64_t deadline)
+bool debug_download_has_ended(const struct debug_download *download)
 {
-	while (!download->is_let_go && clock_now() < deadline)
-		clock_sleep(5 * MILLISECOND);
 	return download->is_let_go;
 }
 

@@ -8,8 +8,7 @@ struct debug_download;
 
 /* Gives NULL if no server is configured. The error says why one that is cannot be asked. */
 struct error *debug_download_start(const char *build_id, struct debug_download **ret);
-/* Waits until `deadline`, on the monotonic clock. Gives whether the download has ended. */
-bool debug_download_wait(struct debug_download *download, uint64_t deadline);
+bool debug_download_has_ended(const struct debug_download *download);
 /*
  * Frees the download, and gives up on one that has not ended. Gives descriptors of the debug file
  * and of its dwz supplement, or -1.

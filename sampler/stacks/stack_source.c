@@ -1,13 +1,7 @@
 #include "sampler/stacks/stack_source.h"
 
-#include "base/clock.h"
 #include "sampler/ipc/snapshot_lanes.h"
 #include "sampler/stacks/stacks.h"
-
-#define NAMING_IN_A_ROUND (10 * MILLISECOND)
-/* A program's first launches come in a burst, and must not find us reading its start-up's symbols.
- */
-#define HOST_NAMING_DELAY SECOND
 
 struct stack_service {
 	struct stack_store store;
@@ -16,7 +10,6 @@ struct stack_service {
 	struct snapshot *buffer; /* for the agents' own snapshots */
 	/* The cookie of a launch probe is its source's index, so a closed one leaves NULL. */
 	VEC(struct stack_source *) sources;
-	size_t open_sources;
 	snapshot_handler *host_handler;
 	void *host_context;
 };
@@ -24,7 +17,7 @@ struct stack_service {
 struct stack_source {
 	struct stack_service *service;
 	size_t index;
-	uint64_t cookie, names_from;
+	uint64_t cookie;
 	struct probe_link *link; /* NULL if the agent takes the snapshots */
 	struct lane_reader lanes;
 	struct stack_reader reader;
@@ -162,12 +155,12 @@ struct error *stack_service_collect(struct stack_service *service)
 		if (source)
 			code_map_end_round(&source->reader.map);
 	}
-	uint64_t deadline = clock_now() + NAMING_IN_A_ROUND;
-	vec_each(source, &service->sources) {
-		if (*source && (*source)->names_from < deadline)
-			TRY(naming_queue_work(&(*source)->reader.names, deadline));
-	}
-	return NULL;
+	return code_names_write(&service->store.names);
+}
+
+struct error *stack_service_finish(struct stack_service *service)
+{
+	return code_names_finish(&service->store.names);
 }
 
 static struct error *attach_probe(struct stack_source *source, uint64_t address)
@@ -205,7 +198,6 @@ static struct error *add_source(struct stack_source model, struct stack_source *
 	*source = model;
 	source->index = service->sources.count;
 	TRY(vec_add(&service->sources, source));
-	service->open_sources++;
 	*ret = TAKE(source);
 	return NULL;
 }
@@ -231,8 +223,7 @@ struct error *stack_source_open_for_host(struct stack_service *service, struct p
 {
 	*ret = NULL;
 	TRY(add_source((struct stack_source){ .service = service,
-					      .cookie = SNAPSHOT_OF_HOST | (uint64_t)process->pid,
-					      .names_from = clock_now() + HOST_NAMING_DELAY },
+					      .cookie = SNAPSHOT_OF_HOST | (uint64_t)process->pid },
 		       ret));
 	struct error *error = stack_reader_init(&(*ret)->reader, &service->store, process)
 				      ?: announce_python(*ret);
@@ -250,13 +241,6 @@ void stack_source_close(struct stack_source *source)
 	if (uses_bpf(source))
 		error_free(stack_probe_set_python(service->probe, source->cookie, NULL));
 	uprobe_detach(source->link);
-	service->open_sources--;
-	/* If this fails, frames are shown by module and offset. */
-	if (!service->store.tree->session->is_discarded) {
-		error_free(naming_queue_work(&source->reader.names, UINT64_MAX));
-		error_free(
-			naming_queue_take_downloads(&source->reader.names, !service->open_sources));
-	}
 	stack_reader_deinit(&source->reader);
 	free(source);
 }
@@ -275,5 +259,5 @@ struct error *stack_source_settle(struct stack_source *source)
 					     : "stacks_without_python",
 			  reader->without_python));
 	reader->truncated = reader->without_python = 0;
-	return naming_queue_take_downloads(&reader->names, false);
+	return NULL;
 }

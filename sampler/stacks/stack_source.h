@@ -31,6 +31,8 @@ struct stack_probe *stack_service_serve_host(struct stack_service *service,
 					     snapshot_handler *handler, void *context);
 /* Each round: gives the stacks that were taken to the handlers of their sources. */
 struct error *stack_service_collect(struct stack_service *service);
+/* Before the last commit: waits for the names of all frames. */
+struct error *stack_service_finish(struct stack_service *service);
 
 /* Before the agent is welcomed. `process` and `area` must outlive the source. */
 struct error *stack_source_open(struct stack_service *service, struct process *process,
@@ -42,7 +44,7 @@ struct error *stack_source_open_for_host(struct stack_service *service, struct p
 struct error *stack_source_read(struct stack_source *source, const struct snapshot *snapshot,
 				int64_t *stack_id_ret);
 bool stack_source_has_python(const struct stack_source *source);
-/* Accepts NULL. Before the last commit: it writes the frames that have no names yet. */
+/* Accepts NULL. */
 void stack_source_close(struct stack_source *source);
 /* Before each commit: moves its counts to the session. */
 struct error *stack_source_settle(struct stack_source *source);

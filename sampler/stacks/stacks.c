@@ -25,11 +25,13 @@ void stack_store_init(struct stack_store *store, struct stack_tree *tree)
 {
 	*store = (struct stack_store){ .tree = tree,
 				       .modules.session = tree->session,
+				       .names.session = tree->session,
 				       .python.tree = tree };
 }
 
 void stack_store_deinit(struct stack_store *store)
 {
+	code_names_deinit(&store->names);
 	code_modules_deinit(&store->modules);
 	python_store_deinit(&store->python);
 	table_deinit(&store->thread_names);
@@ -63,7 +65,7 @@ struct error *stack_reader_init(struct stack_reader *reader, struct stack_store 
 {
 	*reader = (struct stack_reader){ .store = store,
 					 .map = { .modules = &store->modules, .process = process },
-					 .names = { .store = &store->modules, .process = process },
+					 .names = { .names = &store->names, .process = process },
 					 .python.process = process };
 	char program[PATH_MAX] = "";
 	(void)!readlinkat(process->folder_fd, "exe", program, sizeof(program) - 1);
@@ -88,7 +90,7 @@ void stack_reader_deinit(struct stack_reader *reader)
 	if (reader->store)
 		python_process_deinit(&reader->python, &reader->store->python);
 	code_map_deinit(&reader->map);
-	vec_free(&reader->names.locations);
+	naming_queue_deinit(&reader->names);
 }
 
 static struct error *unwind(struct stack_reader *reader, const struct snapshot *snapshot,
@@ -140,7 +142,8 @@ static struct error *add_native_frame(struct stack_reader *reader, struct code_p
 	if (!*id && place->rule.is_signal_frame)
 		TRY(stack_tree_label(store->tree, ROLE_NATIVE, "[signal]", id));
 	else if (!*id)
-		TRY(naming_queue_add(&reader->names, place->module, place->address, role, id));
+		TRY(naming_queue_add(&reader->names, place->module, place->address, place->version,
+				     role, id));
 	return vec_add(&store->locations, *id);
 }
 
@@ -234,7 +237,6 @@ struct error *stack_reader_add(struct stack_reader *reader, const struct snapsho
 	struct stack_store *store = reader->store;
 	bool is_complete;
 	TRY(unwind(reader, snapshot, &is_complete));
-	naming_queue_note_stack(&reader->names, reader->map.asked_at);
 	TRY(python_store_read(&store->python, &reader->python, snapshot));
 	TRY(interleave(reader, is_complete));
 	if (!is_complete || (store->python.is_cut && store->python.frames.count)) {

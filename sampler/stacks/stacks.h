@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/stacks/code_map.h"
+#include "sampler/stacks/code_names.h"
 #include "sampler/stacks/python_frames.h"
 #include "sampler/store/stack_tree.h"
 
@@ -9,6 +10,7 @@
 struct stack_store {
 	struct stack_tree *tree;
 	struct code_modules modules;
+	struct code_names names;
 	struct python_store python;
 	struct table thread_names; /* to the ids of locations */
 	/* Of the last snapshot, the innermost first. */

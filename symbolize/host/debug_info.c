@@ -5,23 +5,56 @@
 #include "symbolize/host/debug_info.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 #include <limits.h>
+
+#include "symbolize/host/hidden_symbols.h"
 
 enum {
 	DEEPEST_NESTING = 256
 };
 
-static struct error *add_ranges(die_ranges *ranges, Dwarf_Die *die)
-{
+struct unit_index {
+	die_ranges functions;
+	struct split_unit split;
+	/* What a split unit's lists of ranges count from. libdw cannot see it in the skeleton. */
+	Dwarf_Addr base;
+};
+
+struct range_walk {
+	Dwarf_Die *die;
+	Dwarf_Addr split_base;
+	ptrdiff_t at;
 	Dwarf_Addr base, start, end;
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+};
+
+static bool next_range(struct range_walk *walk)
+{
+	walk->at = dwarf_ranges(walk->die, walk->at, &walk->base, &walk->start, &walk->end);
+	if (walk->split_base && !walk->base && dwarf_hasattr(walk->die, DW_AT_ranges)) {
+		walk->start += walk->split_base;
+		walk->end += walk->split_base;
+	}
+	return walk->at > 0;
+}
+
+static struct error *add_ranges(die_ranges *ranges, Dwarf_Die *die, Dwarf_Addr split_base)
+{
+	for (struct range_walk walk = { die, split_base }; next_range(&walk);) {
 		/* The linker moves the functions that it discards to address 0. */
-		if (start && start < end)
-			TRY(vec_add(ranges,
-				    (struct die_range){ start, end, dwarf_dieoffset(die) }));
+		if (walk.start && walk.start < walk.end)
+			TRY(vec_add(ranges, (struct die_range){ walk.start, walk.end,
+								dwarf_dieoffset(die) }));
 	}
 	return NULL;
+}
+
+static bool holds(Dwarf_Die *die, Dwarf_Addr split_base, uint64_t address)
+{
+	for (struct range_walk walk = { die, split_base }; next_range(&walk);) {
+		if (address >= walk.start && address < walk.end)
+			return true;
+	}
+	return false;
 }
 
 static int by_start(const void *a, const void *b)
@@ -29,53 +62,69 @@ static int by_start(const void *a, const void *b)
 	return COMPARE(((const struct die_range *)a)->start, ((const struct die_range *)b)->start);
 }
 
-static bool find_die(const struct debug_info *info, const die_ranges *ranges, uint64_t address,
-		     Dwarf_Die *ret)
+static bool find_die(Dwarf *dwarf, const die_ranges *ranges, uint64_t address, Dwarf_Die *ret)
 {
 	const struct die_range *range = vec_floor(ranges, start, address);
-	return range && address < range->end && dwarf_offdie(info->dwarf, range->die, ret);
+	return range && address < range->end && dwarf_offdie(dwarf, range->die, ret);
 }
 
-/*
- * libdw would open the supplement that a file names, with our rights and not the target's. So a
- * file that needs one is read only if `supplement` is given.
+/* Takes `error` over, which may be NULL. The names that can be had without that part still count.
  */
-static Dwarf *begin_dwarf(const struct host_module *file, Dwarf *supplement)
+static struct error *note_flaw(struct debug_info *info, struct error *error)
 {
-	Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-	const char *name;
-	const void *build_id;
-	if (dwarf && supplement)
-		dwarf_setalt(dwarf, supplement);
-	else if (dwarf && dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &build_id) != 0)
-		dwarf_end(TAKE(dwarf));
-	return dwarf;
+	if (!error || error == &error_no_memory)
+		return error;
+	if (info->has_flaw)
+		error_free(error);
+	else
+		info->flaw = error;
+	info->has_flaw = true;
+	return NULL;
 }
 
 static struct error *load_units(struct debug_info *info)
 {
-	info->loaded = true;
-	if (info->supplement)
-		info->supplement_dwarf = begin_dwarf(info->supplement, NULL);
-	info->dwarf =
-		begin_dwarf(info->separate ? info->separate : info->module, info->supplement_dwarf);
+	const struct host_module *file = info->separate ?: info->module;
+	size_t size;
+	uint64_t offset;
+	if (info->supplement) {
+		TRY(dwarf_sections_read(&info->supplement_sections, info->supplement, ""));
+		TRY(dwarf_view_init(&info->supplement_view, info->supplement_sections.of));
+	}
+	if (!info->supplement_view.dwarf &&
+	    host_module_section(file, ".gnu_debugaltlink", &size, &offset))
+		return error_advise(error_new("the file that .gnu_debugaltlink names is missing"),
+				    "Install the whole package of debug symbols.");
+	TRY(dwarf_sections_read(&info->sections, file, ""));
+	TRY(dwarf_view_init(&info->view, info->sections.of));
+	Dwarf *dwarf = info->view.dwarf;
+	if (dwarf && info->supplement_view.dwarf)
+		dwarf_setalt(dwarf, info->supplement_view.dwarf);
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
-	     info->dwarf && dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
+	     dwarf && dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
 		if (unit.addr)
-			TRY(add_ranges(&info->units, &unit));
+			TRY(add_ranges(&info->units, &unit, 0));
 	}
 	vec_sort(&info->units, by_start);
 	return NULL;
 }
 
-static struct error *index_functions(die_ranges *functions, Dwarf_Die *unit)
+static struct error *index_functions(struct debug_info *info, struct unit_index *index,
+				     Dwarf_Die *unit)
 {
+	if (info->home.open && split_unit_name(unit))
+		TRY(note_flaw(info, split_unit_init(&index->split, unit, &info->sections,
+						    &info->home, &info->package)));
+	if (index->split.view.dwarf) {
+		dwarf_lowpc(unit, &index->base);
+		unit = &index->split.die;
+	}
 	Dwarf_Die path[DEEPEST_NESTING];
 	int depth = dwarf_child(unit, &path[0]) == 0 ? 0 : -1;
 	while (depth >= 0) {
 		if (dwarf_tag(&path[depth]) == DW_TAG_subprogram)
-			TRY(add_ranges(functions, &path[depth]));
+			TRY(add_ranges(&index->functions, &path[depth], index->base));
 		if (depth + 1 < DEEPEST_NESTING &&
 		    dwarf_child(&path[depth], &path[depth + 1]) == 0) {
 			depth++;
@@ -84,7 +133,7 @@ static struct error *index_functions(die_ranges *functions, Dwarf_Die *unit)
 		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]) != 0)
 			depth--;
 	}
-	vec_sort(functions, by_start);
+	vec_sort(&index->functions, by_start);
 	return NULL;
 }
 
@@ -127,12 +176,12 @@ static struct error *set_position(struct debug_info *info, Dwarf_Die *unit, cons
 }
 
 /* Moves `scope` to its child that holds the address. */
-static bool descend(Dwarf_Die *scope, uint64_t address)
+static bool descend(Dwarf_Die *scope, Dwarf_Addr split_base, uint64_t address)
 {
 	Dwarf_Die child;
 	for (int more = dwarf_child(scope, &child); more == 0;
 	     more = dwarf_siblingof(&child, &child)) {
-		if (dwarf_tag(&child) != DW_TAG_subprogram && dwarf_haspc(&child, address) > 0) {
+		if (dwarf_tag(&child) != DW_TAG_subprogram && holds(&child, split_base, address)) {
 			*scope = child;
 			return true;
 		}
@@ -141,11 +190,11 @@ static bool descend(Dwarf_Die *scope, uint64_t address)
 }
 
 static struct error *add_inlined(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die scope,
-				 uint64_t address, host_frames *frames)
+				 Dwarf_Addr split_base, uint64_t address, host_frames *frames)
 {
 	Dwarf_Files *files = NULL;
 	dwarf_getsrcfiles(unit, &files, NULL);
-	while (descend(&scope, address)) {
+	while (descend(&scope, split_base, address)) {
 		if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 			continue;
 		const char *file =
@@ -157,31 +206,47 @@ static struct error *add_inlined(struct debug_info *info, Dwarf_Die *unit, Dwarf
 	return NULL;
 }
 
+static struct error *find_symbol(struct debug_info *info, uint64_t address, struct host_frame *ret)
+{
+	struct host_module *files[] = { info->module, info->separate, &info->debugdata };
+	for (size_t i = 0; i < ARRAY_SIZE(files) && !ret->symbol; i++) {
+		if (files[i] && files[i]->elf)
+			TRY(host_module_symbol_at(files[i], address, &ret->symbol));
+	}
+	if (!ret->symbol)
+		ret->is_plt = (ret->symbol = host_module_plt_target(info->module, address)) != NULL;
+	return NULL;
+}
+
 struct error *debug_info_lookup(struct debug_info *info, uint64_t address, host_frames *frames)
 {
+	if (!info->loaded) {
+		info->loaded = true;
+		TRY(note_flaw(info, load_units(info)));
+		if (!info->separate)
+			TRY(note_flaw(info,
+				      host_module_open_debugdata(info->module, &info->debugdata)));
+	}
 	struct host_frame outermost = { 0 };
-	TRY(host_module_symbol_at(info->module, address, &outermost.symbol));
-	if (!outermost.symbol && info->separate)
-		TRY(host_module_symbol_at(info->separate, address, &outermost.symbol));
+	TRY(find_symbol(info, address, &outermost));
 	frames->count = 0;
 	TRY(vec_add(frames, outermost));
-	if (!info->loaded)
-		TRY(load_units(info));
 	Dwarf_Die unit, function;
-	if (!find_die(info, &info->units, address, &unit))
+	if (!find_die(info->view.dwarf, &info->units, address, &unit))
 		return NULL;
 
 	Dwarf_Off key = dwarf_dieoffset(&unit);
 	bool added;
-	die_ranges *functions =
-		table_put(&info->functions, &key, sizeof(key), sizeof(*functions), &added);
-	TRY_ALLOC(functions);
+	struct unit_index *index =
+		table_put(&info->indexes, &key, sizeof(key), sizeof(*index), &added);
+	TRY_ALLOC(index);
 	if (added)
-		TRY(index_functions(functions, &unit));
-	if (find_die(info, functions, address, &function)) {
+		TRY(index_functions(info, index, &unit));
+	if (find_die(index->split.view.dwarf ?: info->view.dwarf, &index->functions, address,
+		     &function)) {
 		if (!outermost.symbol)
 			frames->items[0].symbol = function_symbol(&function);
-		TRY(add_inlined(info, &unit, function, address, frames));
+		TRY(add_inlined(info, &unit, function, index->base, address, frames));
 	}
 	Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
 	int line = 0;
@@ -192,11 +257,19 @@ struct error *debug_info_lookup(struct debug_info *info, uint64_t address, host_
 
 void debug_info_deinit(struct debug_info *info)
 {
-	table_each(die_ranges, functions, &info->functions)
-		vec_free(functions);
-	table_deinit(&info->functions);
+	table_each(struct unit_index, index, &info->indexes) {
+		vec_free(&index->functions);
+		split_unit_deinit(&index->split);
+	}
+	table_deinit(&info->indexes);
 	table_deinit(&info->paths);
 	vec_free(&info->units);
-	dwarf_end(TAKE(info->dwarf));
-	dwarf_end(TAKE(info->supplement_dwarf));
+	split_package_deinit(&info->package);
+	dwarf_view_deinit(&info->view);
+	dwarf_view_deinit(&info->supplement_view);
+	dwarf_sections_deinit(&info->sections);
+	dwarf_sections_deinit(&info->supplement_sections);
+	if (info->debugdata.elf)
+		host_module_deinit(&info->debugdata);
+	error_free(TAKE(info->flaw));
 }

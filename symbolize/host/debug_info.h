@@ -1,9 +1,7 @@
 /* From a host address to functions, inlined ones included, with files and lines. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
-#include "symbolize/host/module.h"
+#include "symbolize/host/split_dwarf.h"
 
 struct die_range {
 	uint64_t start, end;
@@ -18,10 +16,18 @@ struct debug_info {
 	/* These may be NULL: a separate debug file, and the file to which dwz moved common parts.
 	 */
 	struct host_module *separate, *supplement;
-	bool loaded;
-	Dwarf *dwarf, *supplement_dwarf;
+	/* Without its `open`, split DWARF is not sought. */
+	struct module_home home;
+	/* The first cause for which debug information was left unread. The user may take it. */
+	struct error *flaw;
+
+	bool loaded, has_flaw;
+	struct host_module debugdata;
+	struct dwarf_sections sections, supplement_sections;
+	struct dwarf_view view, supplement_view;
+	struct split_package package;
 	die_ranges units;
-	struct table functions; /* from a unit's offset to its die_ranges */
+	struct table indexes; /* from a unit's offset to its unit_index */
 	struct table paths;
 };
 
@@ -30,6 +36,7 @@ struct host_frame {
 	const char *symbol; /* perhaps mangled; NULL if unknown */
 	const char *file;   /* NULL if unknown */
 	uint32_t line;
+	bool is_plt; /* the entry of the PLT that leads to `symbol` */
 };
 
 typedef VEC(struct host_frame) host_frames;

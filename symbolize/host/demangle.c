@@ -32,9 +32,9 @@ static void print_part(const char *part, size_t size, void *argument)
 }
 
 /*
- * libiberty counts through the lifetimes of a binder (G, after F or D) even where it prints nothing,
- * which can take for ever. So a copy goes first, in which a long binder is an error, while the
- * same letters in an identifier or a hash still pass.
+ * libiberty counts through the lifetimes of a binder (G, after F or D) even where it prints
+ * nothing, which can take for ever. So a copy goes first, in which a long binder is an error, while
+ * the same letters in an identifier or a hash still pass.
  */
 static bool print_rust(const char *symbol, char *scratch, struct printing *printing)
 {

@@ -33,6 +33,15 @@ struct error *host_module_init(struct host_module *module, int fd)
 	return NULL;
 }
 
+bool host_module_try(struct host_module *module, int fd)
+{
+	struct error *error = host_module_init(module, fd);
+	if (error)
+		host_module_deinit(module);
+	error_free(error);
+	return !error;
+}
+
 void host_module_deinit(struct host_module *module)
 {
 	vec_free(&module->symbols);

@@ -22,6 +22,8 @@ void format_build_id(const uint8_t *id, size_t size, char ret[BUILD_ID_SIZE]);
 
 /* Takes `fd` over. Deinit after a failure too. */
 struct error *host_module_init(struct host_module *module, int fd);
+/* The same, where the cause is of no interest. A failure leaves nothing to deinit. */
+bool host_module_try(struct host_module *module, int fd);
 void host_module_deinit(struct host_module *module);
 
 bool host_module_address(const struct host_module *module, uint64_t file_offset, uint64_t *ret);

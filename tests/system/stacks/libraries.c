@@ -192,3 +192,33 @@ Test(libraries, debuginfod_is_asked_when_it_is_configured)
 			"env DEBUGINFOD_URLS=\"file://$PWD/server\" DEBUGINFOD_CACHE_PATH=\"$PWD/cache\""),
 		3);
 }
+
+Test(libraries, split_dwarf_is_opened_as_any_file_of_the_targets)
+{
+	output_of("cc -O2 -g -gsplit-dwarf -fPIC -DNAME=first -c -o first.o \"$PLUGIN_SOURCE\"");
+	output_of("cc -shared -o first.so first.o");
+	assert_equal(named_launches(""), 3);
+
+	/* Left to open the file itself, libdw would hang. */
+	output_of("rm first.dwo");
+	output_of("mkfifo first.dwo");
+	assert_equal(named_launches("timeout -s KILL 30"), 0);
+	assert_equal(launches_through(";enter;first;site;"), 3);
+	assert_equal(
+		query("SELECT count(*) FROM warning WHERE message LIKE '%%of first.so was not read: first.dwo is missing%%'"),
+		1);
+}
+
+Test(libraries, stacks_are_collected_while_debug_information_is_read)
+{
+	require_root();
+	build_plugin("first", "-gz");
+	/* A child that ends meanwhile must not make the recorder wait either. */
+	expect_status(
+		run("env LD_PRELOAD=\"$BUILD/tests/stacks/slow_inflation.so\" ASAN_OPTIONS=verify_asan_link_order=0 "
+		    "\"$GPUSAMPLE\" record --stacks all -- env -u LD_PRELOAD \"$BUILD/tests/stacks/host\" "
+		    "'shell:\"$BUILD/tests/stacks/host\" load:./first.so call:3 thread:early await:early' "
+		    "'shell:until test -e held; do sleep 0.02; done' thread:later await:later 'shell:touch go'"),
+		0);
+	assert_equal(launches_from("first"), 3);
+}

@@ -1,12 +1,10 @@
 /* What the recorder reads out of a snapshot, when it is sound and when it is not. */
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "base/random.h"
 #include "bpf/snapshot_parts.h"
 #include "sampler/agent/runtime/snapshot_copy.h"
 #include "sampler/ipc/snapshot_lanes.h"
-#include "sampler/stacks/code_modules.h"
 #include "symbolize/host/unwind.h"
 #include "symbolize/python/python_objects.h"
 #include "symbolize/python/python_scope.h"
@@ -158,36 +156,6 @@ Test(snapshots, a_lane_wraps_around_and_recovers_from_damage)
 	assert_equal(consume(&reader), 0);
 	put_in_lane(area, (struct snapshot){ .correlation = 16 });
 	assert_equal(consume(&reader), 16);
-}
-
-static bool names_after_stacks(uint64_t first_time, uint64_t gap, uint64_t deadline)
-{
-	struct session session = { 0 };
-	assert_ok(writer_open("test.data", &session.writer));
-	struct code_modules store = { .session = &session };
-	struct code_module module = { .path = "app", .id = 1 };
-	struct naming_queue queue = { .store = &store };
-	int64_t id;
-	assert_ok(naming_queue_add(&queue, &module, 0x10, ROLE_NATIVE, &id));
-	for (uint64_t i = 0; i < 100; i++)
-		naming_queue_note_stack(&queue, first_time + i * gap);
-	assert_ok(naming_queue_work(&queue, deadline));
-	bool has_named = !queue.locations.count;
-	vec_free(&queue.locations);
-	table_deinit(&module.locations);
-	writer_close(session.writer);
-	(void)unlink("test.data.partial");
-	return has_named;
-}
-
-Test(snapshots, naming_gives_way_to_a_burst_but_not_at_the_end, .init = enter_scratch_folder,
-     .fini = leave_scratch_folder)
-{
-	/* A burst that lies ahead is not over, however slowly this test runs. */
-	uint64_t now = clock_now(), later = now + 3600 * SECOND;
-	cr_assert(names_after_stacks(now - 100 * MILLISECOND, MILLISECOND, later));
-	cr_assert(!names_after_stacks(later, MICROSECOND, later));
-	cr_assert(names_after_stacks(later, MICROSECOND, UINT64_MAX));
 }
 
 Test(snapshots, an_excerpt_must_lie_within_the_data)

@@ -11,7 +11,11 @@ $(STACK_TESTS)/host: tests/workloads/stacks/host.c tests/workloads/stacks/filter
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) -O2 -g -fomit-frame-pointer -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf -o $@ $< $(abspath $(LIBLAUNCH)) -Wl,-rpath-link,$(SIM_OUT) -ldl -pthread
 
-system-needs: $(STACK_TESTS)/forbid $(STACK_TESTS)/host
+$(STACK_TESTS)/slow_inflation.so: tests/workloads/stacks/slow_inflation.c
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -shared -fPIC -o $@ $< -ldl
+
+system-needs: $(addprefix $(STACK_TESTS)/,forbid host slow_inflation.so)
 TEST_ENVIRONMENT += PLUGIN_SOURCE='$(abspath tests/workloads/stacks/plugin.c)'
 
 

@@ -1,0 +1,30 @@
+/* The slow part of naming a place in a module: finding and reading its debug information. */
+#pragma once
+
+#include "sampler/stacks/code_modules.h"
+#include "symbolize/host/debug_info.h"
+
+/*
+ * All zeroes but the module is ready. It reads the file anew, since libelf lets no two threads
+ * share one.
+ */
+struct debug_lookup {
+	const struct code_module *module;
+	bool is_open;
+	struct host_module file, separate, supplement;
+	struct debug_info info;
+	struct debug_download *download;
+	/* For the user to take. */
+	struct error *warning;
+};
+
+/*
+ * Opens the module's debug files with the rights of `process`. Gives false while one is being
+ * downloaded, unless `gives_up`.
+ */
+bool debug_lookup_prepare(struct debug_lookup *lookup, const struct process *process,
+			  bool gives_up);
+/* As debug_info_lookup. Without a file that is fit to read, the one frame is empty. */
+struct error *debug_lookup_frames(struct debug_lookup *lookup, const struct process *process,
+				  uint64_t address, host_frames *frames);
+void debug_lookup_deinit(struct debug_lookup *lookup);
