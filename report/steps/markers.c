@@ -79,7 +79,9 @@ static void find_steady_rows(const struct marker_search *search, struct marker *
 	for (size_t i = 0; i < marker->row_count; i++) {
 		const struct step_sum_row *row = &marker->rows[i];
 		bool compiles = shows_compilation(search, marker, i);
-		bool is_slow = PER_STEP(row, time_us) - time.value >
+		/* At first the calls outrun the GPU, until its queue is full. */
+		double excess = PER_STEP(row, time_us) - time.value;
+		bool is_slow = (row->timed ? excess : fabs(excess)) >
 			       tolerance(time, row, compiles ? COMPILATION_MARGIN : WARM_UP_MARGIN);
 		bool is_other_work = fabs(PER_STEP(row, launches) - launches.value) >
 				     tolerance(launches, row, WARM_UP_MARGIN);

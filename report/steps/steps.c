@@ -87,8 +87,10 @@ static struct error *take_marker(const struct finder *finder, const struct marke
 	gpu->mean = mean_of(sum);
 	gpu->has_parts = sum->timed;
 	gpu->is_estimate = !sum->timed;
-	gpu->spread_ns =
-		DEVIATION_PER_JITTER * 1e3 * (double)sum->time_jitter_us / (double)sum->steps;
+	/* The recorder sees launch calls only once in each of its rounds. */
+	if (sum->timed)
+		gpu->spread_ns = DEVIATION_PER_JITTER * 1e3 * (double)sum->time_jitter_us /
+				 (double)sum->steps;
 	gpu->launches = (double)sum->launches / (double)sum->steps;
 	for (size_t i = 0; i < marker->row_count; i++) {
 		const struct step_sum_row *row = &marker->rows[i];
@@ -206,14 +208,24 @@ static double entries_in_slices(const struct gpu_steps *gpu, const struct range_
 	return entries;
 }
 
-/* The host runs ahead of the GPU, and slices cut steps, so the two counts differ by one or two. */
-static void fit_to_range(struct gpu_steps *gpu, double entries)
+/* How many entries a step has, or what part of one; 0 if the counts, good to 2, fit neither. */
+static double whole_ratio(double entries, double steps)
 {
-	double steps = gpu->steps_in_slices, ratio = entries / steps;
-	double whole = ratio >= 1 ? round(ratio) : 1 / round(1 / ratio);
-	bool fits = fabs(ratio / whole - 1) <= 0.01 + 2 / fmin(steps, entries);
-	gpu->is_estimate |= !fits;
-	divide_steps(gpu, fits ? whole : ratio);
+	double ratio = entries / steps, whole = ratio >= 1 ? round(ratio) : 1 / round(1 / ratio);
+	return fabs(ratio / whole - 1) <= 0.01 + 2 / fmax(fmin(steps, entries), 8) ? whole : 0;
+}
+
+/* The host runs ahead of the GPU, so the counts of the whole recording agree best. */
+static void fit_to_range(struct gpu_steps *gpu, const struct range_entries *range)
+{
+	double entries = entries_in_slices(gpu, range);
+	double all_steps = (double)(gpu->count + gpu->warm_up.steps + gpu->compilation.steps + 1);
+	double whole =
+		whole_ratio(range->total, all_steps) ?: whole_ratio(entries, gpu->steps_in_slices);
+	gpu->is_estimate |= whole == 0;
+	divide_steps(gpu, whole
+				  ?: (entries >= 2 ? entries / gpu->steps_in_slices
+						   : range->total / all_steps));
 }
 
 static uint64_t kept_slices(const struct recording *recording)
@@ -286,7 +298,7 @@ static struct error *find_steps(const struct finder *finder, const struct step_h
 			  &marker));
 	gpu->slices =
 		marker.rows ? steady_slices(&marker, finder->slice_ns) : slices_of_range(&range);
-	double entries = entries_in_slices(gpu, &range);
+	double entries = marker.rows ? range.total : entries_in_slices(gpu, &range);
 	if (range.name ? entries < 2 : !marker.rows) {
 		gpu->slices = kept_slices(recording);
 		marker.rows = NULL;
@@ -300,9 +312,13 @@ static struct error *find_steps(const struct finder *finder, const struct step_h
 		TRY(take_marker(finder, &marker));
 		if (!gpu->has_parts)
 			estimate_parts(finder);
-		gpu->steps_in_slices = fmax(launches_in_slices(gpu), 1) / gpu->launches;
+		/* Outside windows a graph is one launch, and within them many. */
+		gpu->steps_in_slices = marker.sum.timed
+					       ? fmax(launches_in_slices(gpu), 1) / gpu->launches
+					       : MAX(__builtin_popcountll(gpu->slices), 1) *
+							 finder->slice_ns / gpu->mean.ns;
 		if (range.name)
-			fit_to_range(gpu, entries);
+			fit_to_range(gpu, &range);
 		else if (steps->pattern)
 			divide_steps(gpu, steps_of_named_kernel(&marker, gpu->marker));
 	}

@@ -24,6 +24,8 @@ struct busy_gpu {
 	uint64_t charged_until; /* of the gap that begins at `busy_until` */
 	uint32_t last_thread, last_graph_launch;
 	double unrecorded_share; /* of each gap of the sweep under way */
+	/* Of the gaps since the last run: the time that counts, its traced part, its busy part. */
+	uint64_t gap_ns, traced_gap_ns, filled_gap_ns;
 };
 
 struct busy_tick {
@@ -40,6 +42,7 @@ void busy_tracker_deinit(struct busy_tracker *tracker)
 	vec_free(&tracker->surpluses);
 	vec_free(&tracker->ticks);
 	coverage_deinit(&tracker->coverage);
+	step_tracker_deinit(&tracker->steps);
 }
 
 static struct busy_gpu *find_gpu(const struct busy_tracker *tracker, int64_t id)
@@ -61,6 +64,13 @@ struct error *busy_tracker_add(struct busy_tracker *tracker, int64_t gpu_id, str
 	gpu->last_end = MAX(gpu->last_end, run.end);
 	tracker->work_ns += run.end - run.start;
 	return vec_add(&gpu->waiting, run);
+}
+
+struct error *busy_tracker_add_call(struct busy_tracker *tracker, struct writer *writer,
+				    int64_t shape_id)
+{
+	return step_tracker_add_call(&tracker->steps, writer, shape_id, tracker->ticked_at,
+				     tracker->recorded_ns);
 }
 
 static struct unrecorded_work *find_surplus(const struct busy_tracker *tracker, int64_t gpu_id)
@@ -184,16 +194,17 @@ static bool is_in_order(const struct busy_gpu *gpu)
 
 /* Counts a stretch without a record as busy, and gives how much of it was counted. */
 static uint64_t fill(const struct busy_tracker *tracker, struct writer *writer,
-		     const struct busy_gpu *gpu, uint64_t from, uint64_t to)
+		     struct busy_gpu *gpu, uint64_t from, uint64_t to)
 {
 	cover(tracker, writer, gpu->id, (struct gpu_run){ from, to }, &(uint64_t){ 0 }, 1, 0);
-	return counted_time(tracker, from, to);
+	uint64_t filled = counted_time(tracker, from, to);
+	gpu->filled_gap_ns += filled;
+	return filled;
 }
 
 /* Work that the GPU starts itself follows a recorded kernel, so it fills the start of a gap. */
 static struct error *charge_idle(struct busy_tracker *tracker, struct writer *writer,
-				 const struct busy_gpu *gpu, const struct gap *gap,
-				 struct gap_part part)
+				 struct busy_gpu *gpu, const struct gap *gap, struct gap_part part)
 {
 	uint64_t idle_from =
 		part.start + (uint64_t)(gpu->unrecorded_share * (double)(part.end - part.start));
@@ -223,10 +234,12 @@ static struct error *charge_gap(struct busy_tracker *tracker, struct writer *wri
 	if (!gpu->busy_until || from >= end)
 		return NULL;
 	gpu->charged_until = end;
+	gpu->gap_ns += counted_time(tracker, from, end);
 	struct gap gap = { gpu->id, gpu->busy_until, end, next->cause };
 	gap.cause.thread = gap.cause.thread ?: gpu->last_thread;
 	for (struct gap_part part = { .end = from };
 	     coverage_next_part(&tracker->coverage, gap.start, end, &part);) {
+		gpu->traced_gap_ns += counted_time(tracker, part.start, part.end);
 		if (part.is_unseen) {
 			tracker->unseen_ns += fill(tracker, writer, gpu, part.start, part.end);
 		} else if (continues_graph(next, gpu->last_graph_launch)) {
@@ -281,6 +294,24 @@ static uint64_t end_of_last_gap(const struct busy_tracker *tracker, const struct
 	return stays_open ? 0 : MIN(horizon, tracker->ticked_at);
 }
 
+static struct error *add_to_steps(struct busy_tracker *tracker, struct busy_gpu *gpu,
+				  struct writer *writer, const struct gpu_run *run)
+{
+	struct step_run step_run = { gpu->id,
+				     run->shape_id,
+				     run->start,
+				     run->end,
+				     run->is_communication,
+				     gpu->gap_ns,
+				     gpu->filled_gap_ns,
+				     gpu->gap_ns > gpu->traced_gap_ns + MILLISECOND };
+	if (run->is_windowed)
+		step_run = (struct step_run){ gpu->id, 0, run->start, run->end,
+					      .gap_is_unknown = true };
+	gpu->gap_ns = gpu->traced_gap_ns = gpu->filled_gap_ns = 0;
+	return step_tracker_add_run(&tracker->steps, writer, &step_run);
+}
+
 /* Communication is the time that is busy, less the time in which anything else ran. */
 static struct error *sweep(struct busy_tracker *tracker, struct busy_gpu *gpu,
 			   struct writer *writer, uint64_t horizon)
@@ -298,6 +329,7 @@ static struct error *sweep(struct busy_tracker *tracker, struct busy_gpu *gpu,
 	for (struct gpu_run *run = runs; run < runs + count; run++) {
 		gpu->swept_until = run->start = MAX(run->start, gpu->swept_until);
 		TRY(charge_gap(tracker, writer, gpu, run));
+		TRY(add_to_steps(tracker, gpu, writer, run));
 		gpu->last_thread = run->cause.thread ?: gpu->last_thread;
 		gpu->last_graph_launch = run->graph_launch ?: gpu->last_graph_launch;
 		cover(tracker, writer, gpu->id, *run, &gpu->busy_until, 1, 1);
@@ -332,6 +364,7 @@ struct error *busy_tracker_settle(struct busy_tracker *tracker, struct writer *w
 		TRY(sweep(tracker, gpu, writer, horizon));
 		earliest_gap = MIN(earliest_gap, gpu->busy_until);
 	}
+	step_tracker_settle(&tracker->steps, writer, horizon);
 	coverage_forget(&tracker->coverage, earliest_gap);
 	size_t kept = 0;
 	vec_each(tick, &tracker->ticks) {

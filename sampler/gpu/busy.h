@@ -7,6 +7,7 @@
 #pragma once
 
 #include "sampler/gpu/coverage.h"
+#include "sampler/gpu/steps/step_tracker.h"
 #include "sampler/gpu/unrecorded_work.h"
 #include "sampler/store/session.h"
 
@@ -23,6 +24,8 @@ struct gpu_run {
 	bool is_communication;
 	uint32_t graph_launch; /* the correlation id of the graph's launch that it is part of, or 0
 				*/
+	uint32_t shape_id;     /* of a kernel that has finished, or 0 */
+	bool is_windowed;
 };
 
 /* If no work has ended it yet, `end` is as far as it is known, and `cause` names only a thread. */
@@ -49,6 +52,7 @@ struct busy_tracker {
 	/* The sum of all runs, whether or not they overlap. */
 	uint64_t work_ns;
 
+	struct step_tracker steps;
 	VEC(struct busy_gpu) gpus;
 	VEC(struct unrecorded_work) surpluses;
 	VEC(struct busy_tick) ticks;
@@ -58,6 +62,9 @@ struct busy_tracker {
 
 void busy_tracker_deinit(struct busy_tracker *tracker);
 struct error *busy_tracker_add(struct busy_tracker *tracker, int64_t gpu_id, struct gpu_run run);
+/* A launch that is untimed, or timed in a window. It counts for the steps alone. */
+struct error *busy_tracker_add_call(struct busy_tracker *tracker, struct writer *writer,
+				    int64_t shape_id);
 /* A kernel had not finished at `run.end`. The first such on a GPU is taken to have been running. */
 struct error *busy_tracker_add_unfinished(struct busy_tracker *tracker, int64_t gpu_id,
 					  struct gpu_run run);

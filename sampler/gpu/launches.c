@@ -63,7 +63,7 @@ struct error *launch_tracker_add_shape(struct launch_tracker *tracker,
 		symbol = KERNEL_UNTRACED_GRAPH;
 	TRY(session_kernel(tracker->session, *symbol ? symbol : KERNEL_UNKNOWN, &row->kernel_id));
 	writer_put(tracker->session->writer, shape, row);
-	return NULL;
+	return step_tracker_add_shape(&tracker->busy.steps, row, message->kind == SHAPE_GRAPH);
 }
 
 static uint16_t checked_shape(const struct launch_tracker *tracker, uint32_t shape)
@@ -278,6 +278,11 @@ static struct error *add_plain_launch(struct launch_tracker *tracker, union agen
 struct error *launch_tracker_add_launch(struct launch_tracker *tracker, union agent_launch launch,
 					uint32_t thread)
 {
+	if ((launch.flags & (LAUNCH_TRACED | LAUNCH_WINDOWED)) != LAUNCH_TRACED &&
+	    !(launch.flags & LAUNCH_TRANSFER))
+		TRY(busy_tracker_add_call(
+			&tracker->busy, tracker->session->writer,
+			tracker->shapes[checked_shape(tracker, launch.shape)].row.id));
 	if (!(launch.flags &
 	      (LAUNCH_TRACED | LAUNCH_HAS_STACK | LAUNCH_SERIALIZED | LAUNCH_TRANSFER)))
 		return add_plain_launch(tracker, launch);
@@ -386,7 +391,9 @@ static struct error *count_timed(struct launch_tracker *tracker, const struct ke
 			     (struct gpu_run){ start, MIN(start + duration, now),
 					       launch_cause(entry),
 					       tracker->shapes[shape].is_communication,
-					       launch_tracker_graph_launch(tracker, entry) }));
+					       launch_tracker_graph_launch(tracker, entry),
+					       (uint32_t)tracker->shapes[shape].row.id,
+					       entry && (entry->launch.flags & LAUNCH_WINDOWED) }));
 	struct cell_sum_row sum = one_launch_at(tracker, stack_id, start);
 	sum.time_ns = (int64_t)duration;
 	return add_to_cell(tracker, shape, entry, duration_class(duration), sum);

@@ -12,6 +12,12 @@ void sim_site(const char *label);
 /* Writes the truth so far to the path in SIM_TRUTH. It is written again at exit. */
 void sim_write_truth(void);
 
+/*
+ * From now on a kernel named ncclDevKernel_* ends only after all `count` ranks that name this file
+ * have begun theirs. The file must be new or empty.
+ */
+void sim_connect_ranks(const char *path, unsigned rank, unsigned count);
+
 struct sim_times {
 	uint64_t callback_ns; /* in CUPTI's client */
 	uint64_t cupti_ns;    /* of that, in cuptiPCSamplingGetData */

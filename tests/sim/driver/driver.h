@@ -138,3 +138,7 @@ void hazard_note_launch(const struct sim_run *run);
 /* Without the lock, inside a call that acts. */
 void hazard_linger(void);
 void hazard_linger_in_unload(void);
+
+bool collective_has_peers(const struct sim_run *run);
+/* Tells the other ranks when ours starts, waits until all have, and gives the latest start. */
+uint64_t collective_meet(uint64_t start);

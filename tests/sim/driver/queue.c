@@ -12,9 +12,14 @@ static uint64_t block_count(const struct sim_run *run)
 	return (uint64_t)run->grid[0] * run->grid[1] * run->grid[2];
 }
 
+static uint64_t wave_count(const struct sim_run *run)
+{
+	return (block_count(run) + WAVE_BLOCKS - 1) / WAVE_BLOCKS;
+}
+
 uint64_t run_duration(const struct sim_run *run)
 {
-	return (block_count(run) + WAVE_BLOCKS - 1) / WAVE_BLOCKS * run->wave_ns;
+	return wave_count(run) * run->wave_ns;
 }
 
 uint64_t sim_sm_time(const struct sim_run *run, uint64_t from, uint64_t to)
@@ -67,15 +72,16 @@ static uint64_t reserve(struct sim_device *device, CUstream stream, uint64_t now
 	return start;
 }
 
-/* Gives 0, or the time at which to try again. */
-static uint64_t try_submit(struct sim_run *run, CUstream stream, const char *label)
+/* Gives 0, or the time at which to try again. Unless 0, `launched_at` stands for the present. */
+static uint64_t try_submit(struct sim_run *run, CUstream stream, const char *label,
+			   uint64_t launched_at)
 {
 	LOCKED;
 	struct sim_device *device = run->device;
 	uint64_t now = sim_advance();
 	if (device->submitted - device->retired == SIM_QUEUE_DEPTH)
 		return device->queue[device->retired % SIM_QUEUE_DEPTH].end;
-	run->start = reserve(device, stream, now, run_duration(run));
+	run->start = reserve(device, stream, launched_at ?: now, run_duration(run));
 	run->end = run->start + run_duration(run);
 	const struct sim_run *last = &device->queue[(device->submitted - 1) % SIM_QUEUE_DEPTH];
 	bool follows = last->stream_id == run->stream_id && last->end == run->start;
@@ -90,7 +96,14 @@ static uint64_t try_submit(struct sim_run *run, CUstream stream, const char *lab
 void queue_submit(struct sim_run *run, CUstream stream)
 {
 	const char *label = sim_thread()->label;
-	for (uint64_t retry; (retry = try_submit(run, stream, label));)
+	uint64_t launched_at = 0;
+	/* Its end must be known to queue it, so the launch waits for those of the other ranks. */
+	if (collective_has_peers(run)) {
+		launched_at = clock_now();
+		uint64_t start = MAX(launched_at, run->device->last_end);
+		run->wave_ns += (collective_meet(start) - start) / wave_count(run);
+	}
+	for (uint64_t retry; (retry = try_submit(run, stream, label, launched_at));)
 		sim_sleep_until(retry);
 }
 

@@ -1,0 +1,217 @@
+#include "sampler/gpu/steps/kernel_returns.h"
+
+#include <wchar.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+
+enum {
+	MOST_MARKERS = 4095,
+	/* A launch is judged only when the ones after it have shown what is usual. */
+	MOST_WAITING = 1 << 17,
+	/* Distances below 16 have a class each, and the others four to an octave. */
+	DISTANCE_CLASSES = 48,
+	FIRST_LAUNCH = UINT16_MAX,
+	/* The start-up of a job may part a kernel's launches in ways that never come again. */
+	IGNORED_DISTANCES = 2,
+};
+
+/* A launch's distance is the number of different kernels since the last launch of its own. */
+struct waiting_launch {
+	struct step_clocks clocks;
+	uint64_t at;
+	uint16_t marker, distance;
+	bool follows_break;
+};
+
+struct marker_state {
+	/* For each class of distance: how many, and the launches that they spanned. */
+	struct distance_class {
+		double count, launches;
+	} classes[DISTANCE_CLASSES];
+	uint64_t last_launch;	 /* its number, from 1 */
+	uint16_t least_distance; /* of a return */
+
+	/* The stretch under way. It has not begun if `launch` is 0. */
+	struct stretch_start {
+		struct step_clocks clocks;
+		uint64_t at, launch, new_kernels;
+		uint16_t predecessor;
+	} start;
+	int64_t marks, last_us, last_launches;
+	struct step_sum_row sum;
+};
+
+void kernel_returns_deinit(struct kernel_returns *returns)
+{
+	vec_free(&returns->markers);
+	vec_free(&returns->by_recency);
+	vec_free(&returns->waiting);
+}
+
+struct error *kernel_returns_add_marker(struct kernel_returns *returns, int64_t shape_id,
+					uint16_t *marker_ret)
+{
+	*marker_ret = 0;
+	if (returns->markers.count == MOST_MARKERS)
+		return NULL;
+	TRY(vec_reserve(&returns->by_recency, returns->markers.count + 1));
+	TRY(vec_add(&returns->markers,
+		    (struct marker_state){ .sum = { shape_id, returns->timed } }));
+	*marker_ret = (uint16_t)returns->markers.count;
+	return NULL;
+}
+
+static size_t class_of(unsigned distance)
+{
+	int shift = 29 - __builtin_clz(distance | 1);
+	return distance < 16 ? distance : 4 + 4 * (size_t)shift + (distance >> shift);
+}
+
+static unsigned least_of_class(size_t class)
+{
+	return class < 16 ? (unsigned)class : (unsigned)(4 + class % 4) << (class / 4 - 2);
+}
+
+/*
+ * The usual distance is the one within which half of the job's launches pass. A launch at no more
+ * than half of it continues a burst, such as an optimizer's over its parameters.
+ */
+static uint16_t least_distance_of(const struct marker_state *marker)
+{
+	double launches[DISTANCE_CLASSES], rest = 0, ignored = IGNORED_DISTANCES;
+	for (size_t i = DISTANCE_CLASSES; i--;) {
+		const struct distance_class *class = &marker->classes[i];
+		double left_out = MIN(ignored, class->count);
+		rest += launches[i] = class->launches * (1 - left_out / MAX(class->count, 1));
+		ignored -= left_out;
+	}
+	size_t usual = 0;
+	for (double below = launches[0]; below < rest / 2;)
+		below += launches[++usual];
+	return usual ? (uint16_t)(least_of_class(usual) / 2 + 1) : 0;
+}
+
+static void write_sum(struct marker_state *marker, struct writer *writer)
+{
+	if (marker->sum.steps)
+		writer_add_row(writer, TABLE_step_sum, &marker->sum);
+	marker->sum = (struct step_sum_row){ marker->sum.shape_id, marker->sum.timed };
+}
+
+/* The first step after a compilation must not bear the whole difference. */
+static int64_t jitter(int64_t value, int64_t last)
+{
+	return last ? MIN(llabs(value - last), value) : 0;
+}
+
+static void add_stretch(struct marker_state *marker, struct writer *writer,
+			const struct stretch_start *end)
+{
+#define PASSED_US(clock)                                                                           \
+	((int64_t)(MAX(end->clocks.clock, start->clocks.clock) / MICROSECOND -                     \
+		   start->clocks.clock / MICROSECOND))
+	const struct stretch_start *start = &marker->start;
+	struct step_sum_row *sum = &marker->sum;
+	int64_t slice = writer_slice(writer, start->at), us = PASSED_US(ns);
+	int64_t launches = (int64_t)(end->launch - start->launch);
+	if (slice != sum->slice)
+		write_sum(marker, writer);
+	sum->slice = slice;
+	sum->steps++;
+	sum->time_us += us;
+	sum->compute_us += PASSED_US(compute_ns);
+	sum->communication_us += PASSED_US(communication_ns);
+	sum->transfer_us += PASSED_US(transfer_ns);
+	sum->launches += launches;
+	sum->marks += marker->marks;
+	sum->new_kernels += (int64_t)(end->new_kernels - start->new_kernels);
+	sum->time_jitter_us += jitter(us, marker->last_us);
+	sum->launch_jitter += jitter(launches, marker->last_launches);
+	sum->in_order += end->predecessor == start->predecessor;
+	marker->last_us = us;
+	marker->last_launches = launches;
+#undef PASSED_US
+}
+
+static void sum_launch(struct kernel_returns *returns, struct writer *writer,
+		       const struct waiting_launch *launch)
+{
+	uint16_t predecessor = returns->last_marker;
+	returns->last_marker = launch->marker;
+	returns->summed++;
+	if (launch->follows_break)
+		returns->last_break = returns->summed;
+	if (!launch->marker)
+		return;
+	struct marker_state *marker = &returns->markers.items[launch->marker - 1];
+	returns->new_kernels += launch->distance == FIRST_LAUNCH;
+	if (launch->distance >= marker->least_distance) {
+		struct stretch_start start = { launch->clocks, launch->at, returns->summed,
+					       returns->new_kernels, predecessor };
+		if (marker->start.launch && marker->start.launch >= returns->last_break)
+			add_stretch(marker, writer, &start);
+		marker->start = start;
+		marker->marks = 0;
+	}
+	marker->marks++;
+}
+
+static void sum_oldest(struct kernel_returns *returns, struct writer *writer, size_t count)
+{
+	if (!count)
+		return;
+	vec_each(marker, &returns->markers)
+		marker->least_distance = least_distance_of(marker);
+	struct waiting_launch *launches = returns->waiting.items;
+	for (size_t i = 0; i < count; i++)
+		sum_launch(returns, writer, &launches[i]);
+	vec_each(marker, &returns->markers)
+		write_sum(marker, writer);
+	returns->waiting.count -= count;
+	memmove(launches, launches + count, returns->waiting.count * sizeof(*launches));
+}
+
+/* wmemchr searches many at a time. */
+static uint16_t move_to_front(struct kernel_returns *returns, uint16_t marker)
+{
+	wchar_t *list = returns->by_recency.items;
+	const wchar_t *found = wmemchr(list, marker, returns->by_recency.count);
+	size_t place = found ? (size_t)(found - list) : returns->by_recency.count++;
+	wmemmove(list + 1, list, place);
+	list[0] = marker;
+	return found ? (uint16_t)place : FIRST_LAUNCH;
+}
+
+struct error *kernel_returns_add(struct kernel_returns *returns, struct writer *writer,
+				 uint16_t marker, uint64_t at, struct step_clocks clocks)
+{
+	if (returns->waiting.count == MOST_WAITING)
+		sum_oldest(returns, writer, MOST_WAITING / 2);
+	uint16_t distance = marker ? move_to_front(returns, marker) : 0;
+	TRY(vec_add(&returns->waiting,
+		    (struct waiting_launch){ clocks, at, marker, distance, returns->is_broken }));
+	returns->is_broken = false;
+	if (!marker)
+		return NULL;
+	struct marker_state *state = &returns->markers.items[marker - 1];
+	uint64_t number = returns->summed + returns->waiting.count;
+	if (distance != FIRST_LAUNCH) {
+		state->classes[class_of(distance)].count++;
+		state->classes[class_of(distance)].launches +=
+			(double)(number - state->last_launch);
+	}
+	state->last_launch = number;
+	return NULL;
+}
+
+void kernel_returns_break(struct kernel_returns *returns)
+{
+	returns->is_broken = true;
+}
+
+void kernel_returns_settle(struct kernel_returns *returns, struct writer *writer, uint64_t horizon)
+{
+	const struct waiting_launch *last = vec_floor(&returns->waiting, at, horizon);
+	sum_oldest(returns, writer, last ? (size_t)(last - returns->waiting.items) + 1 : 0);
+}
