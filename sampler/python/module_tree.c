@@ -247,6 +247,7 @@ static struct error *explore(struct module_tree *tree, const struct snapshot *sn
 	uint64_t start = clock_now();
 	if (tree->rested_at > start + MOST_WORK_AHEAD * REST_PER_WORK)
 		return NULL;
+	uint64_t work_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	tree->explored_at = start;
 	vec_each(root, &tree->roots) {
 		if (!(*root)->parent && check(tree, *root))
@@ -264,7 +265,8 @@ static struct error *explore(struct module_tree *tree, const struct snapshot *sn
 		TRY(add_root(tree, variable->module, variable->name));
 	if (called.address)
 		TRY(add_root(tree, called, ""));
-	tree->rested_at = MAX(tree->rested_at, start) + (clock_now() - start) * REST_PER_WORK;
+	uint64_t work = clock_read(CLOCK_THREAD_CPUTIME_ID) - work_before;
+	tree->rested_at = MAX(tree->rested_at, start) + work * REST_PER_WORK;
 	return NULL;
 }
 

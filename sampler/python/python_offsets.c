@@ -132,9 +132,10 @@ static bool read_frame(const uint64_t *words, struct python_runtime *ret)
 	layout->frame_locals = (uint16_t)words[LOCALS];
 	layout->frame_owner = (uint16_t)words[OWNER];
 	layout->frame_bytecode_copy = has_bytecode_copies(ret) ? (uint16_t)words[BYTECODE_COPY] : 0;
+	/* The owner is a byte that follows two others, just before the locals. */
 	return words[SIZE] <= LARGEST_FRAME && words[LOCALS] + 8 == words[SIZE] &&
-	       are_members(&words[PREVIOUS], 4, words[SIZE], 8) &&
-	       words[OWNER] > words[INSTRUCTION] && words[OWNER] < words[LOCALS] &&
+	       are_members(&words[PREVIOUS], 4, words[SIZE], 8) && words[OWNER] % 4 == 2 &&
+	       words[LOCALS] - words[OWNER] < 8 &&
 	       (!has_bytecode_copies(ret) || (words[BYTECODE_COPY] > words[STACK_POINTER] &&
 					      words[BYTECODE_COPY] + 4 <= words[OWNER]));
 }

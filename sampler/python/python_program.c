@@ -24,6 +24,7 @@ void python_program_close(python_programs *programs, struct python_program *prog
 	if (!program || --program->users)
 		return;
 	vec_keep(known, programs, *known != program);
+	table_deinit(&program->sought_sources);
 	thread_names_deinit(&program->threads);
 	module_tree_deinit(&program->modules);
 	python_heap_deinit(&program->heap);

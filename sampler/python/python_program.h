@@ -11,6 +11,7 @@ struct python_program {
 	struct error *why_unreadable; /* or NULL */
 	struct module_tree modules;
 	struct thread_names threads;
+	struct table sought_sources; /* the names of files */
 };
 
 typedef VEC(struct python_program *) python_programs;

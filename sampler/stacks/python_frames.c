@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "bpf/snapshot_parts.h"
+#include "sampler/python/python_source.h"
 #include "symbolize/python/python_objects.h"
 #include "symbolize/python/python_scope.h"
 
@@ -141,14 +142,32 @@ static bool read_code(const struct reading *reading, uint64_t address, struct co
 static bool qualify_from_source(const struct python_process *python, const struct code *code,
 				const char *name, const char *file, char ret[LONGEST_NAME])
 {
-	if (python->runtime.minor_version > 10 || *name == '<' || *file != '/')
+	if (python->runtime.minor_version > 10 || *name == '<')
 		return false;
-	AUTO_CLOSE int fd = process_open_file(python->process, file);
+	AUTO_CLOSE int fd = *file == '/' ? process_open_file(python->process, file) : -1;
 	AUTO_BYTES struct bytes source = { 0 };
-	if (fd >= 0)
-		error_free(file_read_fd(fd, LARGEST_SOURCE, &source));
+	error_free(fd >= 0 ? file_read_fd(fd, LARGEST_SOURCE, &source)
+			   : python_cached_source(&python->program->heap, file, LARGEST_SOURCE,
+						  &source));
 	return source.data &&
 	       python_qualify(source.data, (uint32_t)code->first_line, name, ret, LONGEST_NAME);
+}
+
+/* Once for each program, since another may have other text under the same name. */
+static struct error *keep_source(const struct reading *reading, const char *file)
+{
+	struct session *session = reading->store->tree->session;
+	const struct python_process *python = reading->python;
+	bool is_new;
+	TRY_ALLOC(table_put(&python->program->sought_sources, file, strlen(file), 1, &is_new));
+	if (!is_new || !session->keep_sources)
+		return NULL;
+	AUTO_CLOSE int fd = *file == '/' ? process_open_file(python->process, file) : -1;
+	AUTO_BYTES struct bytes text = { 0 };
+	if (fd < 0)
+		TRY(python_cached_source(&python->program->heap, file, LARGEST_SOURCE, &text));
+	return text.data ? session_keep_text(session, file, &text)
+			 : session_keep_source(session, python->process, file, 0);
 }
 
 static struct error *name_location(const struct reading *reading, const struct code *code,
@@ -181,7 +200,7 @@ static struct error *name_location(const struct reading *reading, const struct c
 	};
 	(void)writer_insert(session->writer, frame, .location_id = known->id, .function = name,
 			    .file = file, .line = key.line, .role = ROLE_PYTHON);
-	return session_keep_source(session, reading->python->process, file, 0);
+	return keep_source(reading, file);
 }
 
 static uint64_t hash_of(const struct cursor *bytes, uint64_t seed)

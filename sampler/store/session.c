@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "profile/origin.h"
 #include "symbolize/host/demangle.h"
 
@@ -18,6 +19,7 @@ struct kept_source {
 	int64_t id;
 	uint64_t size;
 	bool changed;
+	uint64_t hash; /* of a text that is in no file */
 };
 
 void session_deinit(struct session *session)
@@ -189,5 +191,24 @@ struct error *session_keep_source(struct session *session, const struct process 
 	writer_put(session->writer, source, &row);
 	*kept = (struct kept_source){ row.id, text.size, row.changed };
 	session->source_bytes += text.size;
+	return NULL;
+}
+
+struct error *session_keep_text(struct session *session, const char *name, const struct bytes *text)
+{
+	if (!session->keep_sources || session->source_bytes > ALL_SOURCES)
+		return NULL;
+	struct kept_source *kept =
+		table_put(&session->sources, name, strlen(name), sizeof(*kept), NULL);
+	TRY_ALLOC(kept);
+	uint64_t hash = XXH3_64bits(text->data, text->size);
+	if (kept->id && (kept->changed || kept->hash == hash))
+		return NULL;
+	struct source_row row = {
+		kept->id, name, { text->data, (int64_t)text->size }, kept->id != 0
+	};
+	writer_put(session->writer, source, &row);
+	*kept = (struct kept_source){ row.id, text->size, row.changed, hash };
+	session->source_bytes += text->size;
 	return NULL;
 }

@@ -56,3 +56,6 @@ struct error *session_warn(struct session *session, enum bearing bearing, struct
  */
 struct error *session_keep_source(struct session *session, const struct process *process,
 				  const char *path, uint64_t compiled_size);
+/* The same for a text that is in no file. A second text under one name is marked as changed. */
+struct error *session_keep_text(struct session *session, const char *name,
+				const struct bytes *text);

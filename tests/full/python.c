@@ -23,12 +23,19 @@ static void check_scenes(const char *options, const char *python)
 	output_of("/usr/bin/python3 \"$SCENES/compare.py\"");
 }
 
-/* Modules and the names of threads, with a stand-in for PyTorch. */
+static struct outcome record_modules(const char *options, const char *python, const char *part)
+{
+	require_root();
+	return expect_status(
+		run("env PYTHONPATH=\"$SCENES/stand_in\" \"$GPUSAMPLE\" record --stacks all %s -- %s \"$SCENES/modules.py\" %s",
+		    options, python, part),
+		0);
+}
+
+/* Modules, the names of threads and a notebook's cells, with a stand-in for PyTorch. */
 static void check_modules(const char *options, const char *python)
 {
-	output_of(
-		"env PYTHONPATH=\"$SCENES/stand_in\" \"$GPUSAMPLE\" record --stacks all %s -- %s \"$SCENES/modules.py\" run",
-		options, python);
+	record_modules(options, python, "run");
 	output_of("/usr/bin/python3 \"$SCENES/modules.py\" check");
 }
 
@@ -158,4 +165,26 @@ Test(python, a_subinterpreter_shows_its_own_frames)
 	assert_equal(folded_total(lines, ";<module> (outer.py:2);launch;"), 1);
 	assert_equal(folded_total(lines, ";<module> (<string>:3);inside (<string>:2);launch;"), 1);
 	assert_equal(folded_total(lines, ";<module> (outer.py:5);launch;"), 1);
+}
+
+Test(python, cpu_samples_have_modules_and_the_names_of_threads)
+{
+	record_modules("", "/usr/bin/python3", "spin");
+	cr_assert(
+		matching_total(
+			folded("--metric cpu"),
+			"^spinner;.*;Block;Block.forward [^;]*;mlp \\(Spinner\\);Spinner.forward ") >
+		0);
+	/* A name that only counts threads is not taken. */
+	assert_equal(matching_total(folded("--metric launches"), "^python3;"), 1);
+	record_modules("--no-bpf", "/usr/bin/python3", "spin");
+	cr_assert(matching_total(folded("--metric cpu"), "^spinner;") > 0);
+}
+
+Test(python, modules_of_an_unknown_layout_have_their_class_and_one_warning)
+{
+	assert_contains(record_modules("--no-sources", "/usr/bin/python3", "unknown").errors,
+			"modules have no paths");
+	assert_equal(query("SELECT count(*) FROM warning WHERE message LIKE '%%modules%%'"), 1);
+	assert_equal(folded_total(folded("--metric launches"), ";Leaf;Leaf.forward "), 3);
 }

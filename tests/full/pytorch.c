@@ -59,6 +59,13 @@ Test(pytorch, forward_and_backward_have_whole_stacks)
 		     STEPS);
 }
 
+Test(pytorch, modules_have_their_paths)
+{
+	require_root();
+	output_of("\"$GPUSAMPLE\" record --stacks all -- " PYTHON " \"$SCENES/modules.py\" run");
+	output_of("/usr/bin/python3 \"$SCENES/modules.py\" check");
+}
+
 Test(pytorch, after_an_attach_without_ebpf_99_percent_reach_their_threads_root)
 {
 	setenv("WORKLOAD", format("%s/bin/python", getenv("PYTORCH_ENV")), true);

@@ -13,6 +13,7 @@
 constexpr int BLOCKS = 32, THREADS = 128, STEPS_IN_MICROSECOND = 10;
 
 static float *data;
+static thread_local cudaStream_t stream;
 
 extern "C" __global__ void work(int steps, float *values)
 {
@@ -49,7 +50,7 @@ extern "C" int synchronize()
 extern "C" void launch(const char *site, int microseconds)
 {
 	sim_site(kept(site));
-	work<<<BLOCKS, THREADS>>>(microseconds * STEPS_IN_MICROSECOND, data);
+	work<<<BLOCKS, THREADS, 0, stream>>>(microseconds * STEPS_IN_MICROSECOND, data);
 	asm volatile("");
 }
 
@@ -73,4 +74,21 @@ extern "C" void call_from_native_thread(void (*function)(), int calls)
 		for (int i = 0; i < calls; i++)
 			function();
 	}).join();
+}
+
+// Captures the launches of `function` as a graph, and launches that.
+extern "C" int call_through_graph(void (*function)(), int launches)
+{
+	cudaGraph_t graph;
+	cudaGraphExec_t executable;
+	if (cudaStreamCreate(&stream) ||
+	    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal))
+		return 1;
+	function();
+	int failed = cudaStreamEndCapture(stream, &graph) ||
+		     cudaGraphInstantiateWithFlags(&executable, graph, 0);
+	for (int i = 0; i < launches && !failed; i++)
+		failed = cudaGraphLaunch(executable, stream);
+	stream = nullptr;
+	return failed || cudaDeviceSynchronize();
 }

@@ -1,13 +1,14 @@
-"""Calls PyTorch's modules in every way, and checks the module frames that were recorded.
+"""Calls PyTorch's modules in every way, each in a named thread, and checks what was recorded.
 
-    gpusample record --stacks all -- python modules.py run
+    gpusample record --stacks all -- python modules.py run|spin|unknown
     python modules.py check
 
-With stand_in/ on the path, it needs no PyTorch.
+`check` is for `run`. With stand_in/ on the path, it needs no PyTorch.
 """
 
 import collections
 import contextlib
+import linecache
 import sqlite3
 import sys
 import threading
@@ -56,13 +57,23 @@ EXPECTED = {
         "Twin #4 > mlp (Leaf)",
     ],
     "hooked": ["Hooked > mlp (Leaf)", "Hooked > mlp (Leaf)", "Hooked"],
+    "captured": 3 * ["Captured > mlp (Leaf)"],
+    "notebook_with_a_long_name": ["Cell0", "Cell1", "Cell2"],
     "made": ["", "Made"],
     "settled": ["Sequential > 0 (Caller)", "Sequential > 1 (Caller)"],
 }
 
 
-def read_stacks(path: str) -> list[tuple[list[tuple[str, str, int]], int]]:
-    with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True, timeout=60)) as data:
+CELL = "class Cell(nn.Module):\n    def forward(self):\n        launch('größe', '模型')\nkeep(kind(name, Cell)())()\n"
+CELL_FILES = "<ipython-input-1-0123>", "/nonexistent/ipykernel_1/2.py"
+
+
+def open_recording(path: str = "gpusample.data") -> sqlite3.Connection:
+    return sqlite3.connect(f"file:{path}?mode=ro", uri=True, timeout=60)
+
+
+def read_stacks() -> list[tuple[list[tuple[str, str, int]], int]]:
+    with contextlib.closing(open_recording()) as data:
         frames = {
             row[0]: row[1:]
             for row in data.execute("SELECT location_id, function, file, role FROM frame")
@@ -89,7 +100,7 @@ def spell(stack: list[tuple[str, str, int]]) -> str:
 
 def check() -> None:
     found = collections.defaultdict(collections.Counter)
-    for stack, launches in read_stacks("gpusample.data"):
+    for stack, launches in read_stacks():
         names = [frame[0] for frame in stack]
         assert not any("_call_impl" in name for name in names), names
         if stack and stack[0][2] == ROLE_THREAD:
@@ -101,6 +112,13 @@ def check() -> None:
                 site,
                 spell(stack),
             )
+    with contextlib.closing(open_recording()) as data:
+        sources = dict(data.execute("SELECT path, text FROM source WHERE NOT changed"))
+        functions = data.execute(
+            "SELECT function FROM frame WHERE file = ?", CELL_FILES[:1]
+        ).fetchall()
+    assert [sources.get(file) for file in CELL_FILES] == 2 * [CELL.encode()], list(sources)
+    assert ("Cell.forward",) in functions and "<string>" not in sources, functions
     assert sum(found["rebuilt"].values()) == 6, found["rebuilt"]
     for scene, stacks in EXPECTED.items():
         assert found[scene] == collections.Counter(stacks), (scene, found[scene])
@@ -110,7 +128,7 @@ if sys.argv[1] == "check":
     check()
     sys.exit()
 
-from launcher import library  # noqa: E402
+from launcher import Callback, library  # noqa: E402
 
 if any("stand_in" in folder for folder in sys.path):
     from torch.nn.modules import module as nn
@@ -138,14 +156,17 @@ def in_thread(name: str, function: Callable, *arguments: Any) -> None:
     thread.join()
 
 
+def is_recorded(thread: str) -> bool:
+    with contextlib.closing(open_recording("gpusample.data.partial")) as data:
+        query = "SELECT count(*) FROM frame WHERE function = ? AND role = ?"
+        return data.execute(query, (thread, ROLE_THREAD)).fetchone() != (0,)
+
+
 def await_recorder() -> None:
     """Returns once the recorder has read every stack so far."""
     name = f"marker_{len(kept)}"
     in_thread(name, launch)
-    while not any(
-        stack[:1] == [(name, "", ROLE_THREAD)] and count
-        for stack, count in read_stacks("gpusample.data.partial")
-    ):
+    while not is_recorded(name):
         time.sleep(0.1)
 
 
@@ -279,6 +300,17 @@ def hooked() -> None:
     model(0)
 
 
+def captured() -> None:
+    model = keep(kind("Captured", Block)())
+    assert library.call_through_graph(Callback(lambda: model(None)), 3) == 0
+
+
+def notebook_with_a_long_name() -> None:
+    for number, file in enumerate([*CELL_FILES, "<string>"]):
+        linecache.cache[file] = len(CELL), None, CELL.splitlines(keepends=True), file
+        exec(compile(CELL, file, "exec"), {**globals(), "name": f"Cell{number}"})
+
+
 class Made(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -327,8 +359,36 @@ def rebuilt() -> None:
     in_thread("settled", model, 0)
 
 
-for scene in EXPECTED:
-    if scene == "settled":
-        scene = "rebuilt"
-    in_thread(scene, globals()[scene])
+def run() -> None:
+    for scene in EXPECTED:
+        name = "rebuilt" if scene == "settled" else scene
+        in_thread(name, globals()[name])
+
+
+class Spinner(nn.Module):
+    def forward(self, value: Any) -> None:
+        """Computes until a CPU sample of it has been recorded."""
+        while not is_recorded("spinner"):
+            until = time.thread_time() + 0.03
+            while time.thread_time() < until:
+                sum(range(1000))
+            time.sleep(0.1)
+
+
+def spin() -> None:
+    unnamed = keep(threading.Thread(target=launch))
+    unnamed.start()
+    unnamed.join()
+    in_thread("spinner", keep(Block(Spinner())), 0)
+
+
+def unknown() -> None:
+    """A PyTorch that keeps its children elsewhere."""
+    model = keep(Leaf())
+    del model._modules
+    for _ in range(3):
+        model(0)
+
+
+globals()[sys.argv[1]]()
 await_recorder()
