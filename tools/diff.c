@@ -8,20 +8,24 @@
 
 static const char help[] =
 	"Usage: gpusample diff BEFORE AFTER [OPTIONS]\n"
-	"Says what differs between two runs, and compares the time of a launch for each kernel and\n"
-	"launch configuration, with its noise. Runs without kernel times are compared by samples.\n"
-	"BEFORE and AFTER are each a recording or a folder of them.\n"
+	"       gpusample diff RUN --rank RANKS [OPTIONS]\n"
+	"Says what differs between two runs. It compares the time of the job's step, and shows which\n"
+	"parts, ranks, callers, modules and kernels explain the change. Then it compares the time of a\n"
+	"launch for each kernel and launch configuration, or without kernel times its samples.\n"
+	"BEFORE and AFTER are each a recording or a folder of them. Given one run, it compares RANKS\n"
+	"with the other ranks.\n"
 	"With --fail-above the status is 3 for a slowdown beyond both the limit and the noise, and 1\n"
 	"for nothing to compare, too little data or different GPU models.\n\n"
 	"  gpusample diff main.data branch.data\n"
 	"  gpusample diff main.data branch.data -o diff.html\n"
-	"  gpusample diff baseline/ nightly/ --fail-above 10 --time 30s..\n\n"
+	"  gpusample diff baseline/ nightly/ --fail-above 10 --time 30s..\n"
+	"  gpusample diff nightly/ --rank 5\n\n"
 	"  -o FILE         also write a page with a differential flame graph; - for that alone, on\n"
 	"                  standard output\n"
 	"  --json          print JSON, of all rows\n"
 	"  -n ROWS         how many rows, 20 by default; 0 for all\n"
 	"  --metric NAME   compare by time (the default) or samples\n"
-	"  --fail-above PERCENT   fail if a kernel is slower by more than this\n"
+	"  --fail-above PERCENT   fail if the step or a kernel is slower by more than this\n"
 	"  --min-share PERCENT   leave out kernels below this share of both runs; without it, those\n"
 	"                  below 1% are shown but cannot fail\n";
 
@@ -32,8 +36,10 @@ struct outcome {
 
 static int check(struct reading *reading)
 {
-	if (reading->path_count != SIDES)
-		return usage_error("diff", "diff takes two runs, BEFORE and AFTER");
+	if (reading->path_count != SIDES &&
+	    (reading->path_count != 1 || !reading->run.filter.ranks.count))
+		return usage_error("diff",
+				   "diff takes two runs, BEFORE and AFTER, or one run and --rank");
 	if (reading->metric_name &&
 	    find_word(reading->metric_name, (const char *[]){ "time", "samples", NULL }) < 0)
 		return usage_error("diff", "diff compares by time or samples, not by %s",
@@ -62,11 +68,12 @@ static struct error *announce(struct reading *reading, const struct gate *gate)
 static struct error *run(struct reading *reading)
 {
 	CLEANUP(diff_deinit) struct diff diff;
-	TRY(diff_init(&diff,
-		      &(struct diff_request){ { reading->paths[BEFORE], reading->paths[AFTER] },
-					      &reading->run.filter,
-					      reading->metric_name,
-					      reading->min_share }));
+	TRY(diff_init(&diff, &(struct diff_request){ { reading->paths[BEFORE],
+						       reading->paths[reading->path_count - 1] },
+						     &reading->run.filter,
+						     reading->metric_name,
+						     reading->min_share,
+						     reading->path_count == 1 }));
 	TRY(shifts_find(&diff));
 	struct gate gate = { reading->fail_above,
 			     reading->has_min_share ? reading->min_share : GATE_MIN_SHARE };

@@ -4,8 +4,8 @@
 
 static const char help[] =
 	"Usage: gpusample trend RUN... [OPTIONS]\n"
-	"Writes one HTML file with each kernel's time per launch over many runs, for each model of GPU,\n"
-	"and prints the kernels that became slower beyond the noise of the earlier runs.\n"
+	"Writes one HTML file with the time of the job's step, and each kernel's time per launch, over\n"
+	"many runs and for each model of GPU. Prints what has become slower, by a jump or a creep.\n"
 	"Each RUN is a recording or a folder of them. They are put in the order of their starts, and\n"
 	"named by record --label, or else by their dates.\n\n"
 	"  gpusample trend nightly/*.data\n"

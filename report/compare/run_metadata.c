@@ -5,6 +5,7 @@
 
 #include "base/cuda_release.h"
 #include "base/text.h"
+#include "report/compare/run_health.h"
 
 static const char gpu_fact[] = "GPU", file_prefix[] = "File ";
 
@@ -116,10 +117,11 @@ json_t *run_metadata_of(const struct timings *timings)
 		snprintf(name, sizeof(name), "%s%s", file_prefix, what);
 		json_put(&sets, name, json_incref(set));
 	}
-	return TAKE(sets);
+	return json_pack("{so so}", "facts", TAKE(sets), "health", run_health_of(&timings->run));
 }
 
-json_t *run_metadata_compare(json_t *before, json_t *after)
+/* Both are objects from each fact's name to the set of its values. */
+static json_t *compare_facts(json_t *before, json_t *after)
 {
 	AUTO_JSON json_t *all = before && after ? json_copy(before) : NULL;
 	json_t *differences = json_object_update_missing(all, after) == 0 ? json_array() : NULL;
@@ -133,6 +135,15 @@ json_t *run_metadata_compare(json_t *before, json_t *after)
 					    "before", join_values(then, now), "after",
 					    join_values(now, then)));
 	}
+	return differences;
+}
+
+json_t *run_metadata_compare(json_t *before, json_t *after)
+{
+	json_t *differences =
+		compare_facts(json_object_get(before, "facts"), json_object_get(after, "facts"));
+	run_health_compare(json_object_get(before, "health"), json_object_get(after, "health"),
+			   &differences);
 	return differences;
 }
 

@@ -1,9 +1,9 @@
-/* How runs were made: GPUs, drivers, libraries and settings. */
+/* How runs were made: GPUs, drivers, libraries and settings, and the health of the GPUs. */
 #pragma once
 
 #include "report/compare/timings.h"
 
-/* An object from each fact's name to the set of its values; NULL without memory. */
+/* What run_metadata_compare takes; NULL without memory. */
 json_t *run_metadata_of(const struct timings *timings);
 /*
  * An array of {what, before, after} for the facts that differ. A library counts only if both runs

@@ -34,6 +34,7 @@ struct loader {
 	struct timings *timings;
 	const struct filter *filter;
 	struct table *names;
+	const struct charge_observer *slices;
 	struct table tallies;
 	/* The join shows a recording's rows only while it charges them. */
 	size_t recordings_read;
@@ -265,16 +266,31 @@ static void finish_tally(struct tally *tally)
 	timing->shape_count = timing->totals[METRIC_LAUNCHES] > 0;
 }
 
-struct error *timings_load(struct timings *timings, const char *path, const struct filter *filter,
-			   struct table *names)
+static struct error *pass_on_slice(void *context, const struct charge *charge)
 {
+	const struct charge_observer *slices = ((struct loader *)context)->slices;
+	return slices->observe_slice(slices->context, charge);
+}
+
+static struct error *pass_on_begin(void *context, const struct recording *recording)
+{
+	const struct charge_observer *slices = ((struct loader *)context)->slices;
+	return slices->begin(slices->context, recording);
+}
+
+struct error *timings_load(struct timings *timings, const struct timings_request *request)
+{
+	const char *path = request->path;
 	*timings = (struct timings){ .libraries = json_object() };
-	struct loader loader = { timings, filter, names };
+	struct loader loader = { timings, request->filter, request->names, request->slices };
 	struct run *run = &timings->run;
 	/* The filter is borrowed. Kernels and frames are picked here, so that none may match. */
-	run->filter = *filter;
+	run->filter = *request->filter;
 	run->filter.has_kernel = run->filter.has_under = false;
-	run->profile.observer = &(struct charge_observer){ observe, &loader };
+	run->wants_steps = request->wants_steps;
+	run->profile.observer =
+		&(struct charge_observer){ observe, &loader, request->slices ? pass_on_slice : NULL,
+					   request->slices ? pass_on_begin : NULL };
 	struct error *error = run_load(run, (const char *[]){ path, NULL });
 	run->filter = (struct filter){ 0 };
 	run->profile.observer = NULL;

@@ -63,12 +63,19 @@ struct timings {
 	json_t *libraries; /* from a name without its version to the set of its builds */
 };
 
+struct timings_request {
+	const char *path; /* a recording or a folder */
+	const struct filter *filter;
+	struct table *names; /* keys point into it, so all runs of a comparison share one */
+	bool wants_steps;
+	/* May be NULL. Its `begin` and `observe_slice` are called. */
+	const struct charge_observer *slices;
+};
+
 /*
- * `path` is a recording or a folder. Keys point into `names`, which all runs of a comparison share.
  * A filter that keeps nothing by kernel or frame is no error. Deinit after a failure too.
  */
-struct error *timings_load(struct timings *timings, const char *path, const struct filter *filter,
-			   struct table *names);
+struct error *timings_load(struct timings *timings, const struct timings_request *request);
 void timings_deinit(struct timings *timings);
 
 /* A function's name without what nvcc changes from build to build; NULL without memory. */

@@ -96,6 +96,23 @@ test("both pages name the filters that they were written with", async () => {
 		);
 });
 
+test("the diff of a job explains its step with the rows of --json", () =>
+	visit("diff job-1 job-4", "job", async () => {
+		assert.match(await page.textContent("#answer"), /^The step is slower: \+50\.0%.*idle time on rank 5/);
+		const { step } = JSON.parse(gpusample("diff job-1 job-4 --json").output);
+		for (const key of ["parts", "ranks", "callers", "modules", "kernels"])
+			assert.deepEqual(await page.locator(`#step-${key} .name`).allTextContents(), step[key].map((row) => row.label.replace("\u202e", "\ufffd")));
+		assert.match(await page.textContent("#step-ranks"), /rank 5–4(\.00)? ms\+4(\.00)? ms/);
+		assert.ok((await page.textContent("#step-callers")).includes(HOSTILE));
+	}));
+
+test("the trend of a job charts its step", () =>
+	visit("trend job-1 job-2 job-3 job-4", "job-trend", async () => {
+		assert.match(await page.textContent("#answer"), /^The step is slower than before: \+50\.0%.*since job-4/);
+		assert.equal(await page.locator("#step .mark.slower").count(), 1);
+		assert.match(await page.textContent("#step .readout"), /^job-4: 15(\.0)? ms, 40 steps/);
+	}));
+
 test("hostile names and source text are text in both pages", async () => {
 	const assertShown = async (selector, ...parts) => {
 		const text = await page.textContent(selector);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "profile/health.h"
 #include "profile/writer.h"
 
 #define DRIFT_MEMORY 0.7
@@ -39,7 +40,10 @@ static int64_t add_stack(struct writer *writer, const char *const callers[MOST_C
 	int64_t stack = 0;
 	for (size_t i = 0; i < MOST_CALLERS && callers[i]; i++) {
 		int64_t location = writer_insert(writer, location, .module_id = 1);
-		(void)writer_insert(writer, frame, .location_id = location, .function = callers[i]);
+		bool is_module = ends_with(callers[i], ")");
+		(void)writer_insert(writer, frame, .location_id = location, .function = callers[i],
+				    .file = is_module ? "Model" : NULL,
+				    .role = is_module ? ROLE_MODULE : ROLE_NATIVE);
 		stack = writer_insert(writer, stack, .parent_id = stack, .location_id = location);
 	}
 	return stack;
@@ -154,6 +158,11 @@ struct error *made_run_write(const struct made_run *run, const char *path, uint6
 			add_samples(writer, kernel);
 	}
 	add_host_work(writer, run->host_amount);
+	if (run->sm_mhz) {
+		writer_add(writer, health, 1, HEALTH_SM_MHZ, 0, 1, run->sm_mhz);
+		writer_add(writer, health, 1, HEALTH_THERMAL, 0, 1,
+			   run->is_hot ? HEALTH_WHOLE_SHARE : 0);
+	}
 	if (run->steps.count)
 		add_steps(&maker);
 	struct error *error = writer_finish(writer, 5 * SECOND);

@@ -11,7 +11,7 @@
 /* One kernel with one shape, from one stack. What is 0 is left out, or has a plain default. */
 struct made_kernel {
 	const char *symbol;
-	const char *callers[5]; /* the outermost first */
+	const char *callers[5]; /* the outermost first; one such as "mlp (MLP)" is a module */
 	int64_t blocks, threads, launches, registers;
 	double mean_ns;
 	/* Deviations of the logarithm: of a launch, and of a time slice, which recalls the last. */
@@ -30,14 +30,15 @@ struct made_steps {
 };
 
 struct made_run {
-	struct made_steps steps;
-	const char *rank, *gpu, *label, *started, *command, *library, *stall;
+	const char *gpu, *label, *started, *command, *library, *stall, *rank;
 	int64_t driver, pc_interval, slices;
-	bool is_untimed;
+	int64_t sm_mhz; /* with it, NVML was read */
+	bool is_untimed, is_hot;
 	/* Of each of the host's metrics and of a copy, under the first stack. */
 	int64_t host_amount;
 	double spread;			   /* of a factor that all its kernels share */
 	const struct made_kernel *kernels; /* ends with one that has no symbol */
+	struct made_steps steps;
 };
 
 /* Moves `seed` on, so that two calls give two runs of one workload. */

@@ -465,13 +465,73 @@ static struct error *find_sources(struct diff *diff, enum side side)
 	return NULL;
 }
 
+static int by_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct number_range *)a)->first,
+		       ((const struct number_range *)b)->first);
+}
+
+static struct error *find_other_ranks(const number_ranges *ranks, number_ranges *ret)
+{
+	AUTO_VEC number_ranges sorted = { 0 };
+	vec_each(range, ranks)
+		TRY(vec_add(&sorted, *range));
+	vec_sort(&sorted, by_first);
+	uint64_t next = 0;
+	vec_each(range, &sorted) {
+		if (range->first > next)
+			TRY(vec_add(ret, (struct number_range){ next, range->first - 1 }));
+		next = MAX(next, MIN(range->last, UINT64_MAX - 1) + 1);
+	}
+	return vec_add(ret, (struct number_range){ next, UINT64_MAX });
+}
+
+static struct error *load_run(struct diff *diff, const struct diff_request *request, enum side side)
+{
+	struct filter filter = *request->filter;
+	AUTO_VEC number_ranges others = { 0 };
+	if (request->is_of_ranks && side == BEFORE) {
+		TRY(find_other_ranks(&filter.ranks, &others));
+		filter.ranks = others;
+	}
+	struct timings *timings = &diff->runs[side];
+	struct timings_request load = { diff->paths[side], &filter, &diff->names };
+	/* Who picks kernels or samples asks about those, and not about the job. */
+	load.wants_steps = !filter_picks_work(&filter) &&
+			   (!request->metric_name || strcmp(request->metric_name, "time") == 0);
+	if (load.wants_steps)
+		load.slices = step_costs_begin(&diff->step.costs, side, &timings->run,
+					       request->is_of_ranks, &diff->names);
+	struct error *error = timings_load(timings, &load);
+	if (error)
+		return others.count ? error_wrap(error, "the other ranks") : error;
+	diff->labels[side] = !request->is_of_ranks ? timings_label(timings)
+			     : side == BEFORE	   ? "the other ranks"
+						   : "the chosen ranks";
+	return load.wants_steps ? step_costs_end(&diff->step.costs) : NULL;
+}
+
+static struct error *compare_steps(struct diff *diff)
+{
+	TRY(step_diff_compare(&diff->step, diff->runs, &diff->names));
+	const struct step_timing *sides = diff->step.sides;
+	if (!sides[BEFORE].count == !sides[AFTER].count)
+		return NULL;
+	return diff_warn(
+		diff,
+		"gpusample summary shows the step of a run. Record both for longer, with this version.",
+		"Only the run %s has a steady step, so only kernels are compared.",
+		sides[BEFORE].count ? "before" : "after");
+}
+
 struct error *diff_init(struct diff *diff, const struct diff_request *request)
 {
 	*diff = (struct diff){ .paths = { request->paths[BEFORE], request->paths[AFTER] },
-			       .filters = request->filter->options };
+			       .filters = request->filter->options,
+			       .step.without_communication = request->is_of_ranks,
+			       .step.kernel_names = &diff->kernel_names };
 	for (enum side side = 0; side < SIDES; side++)
-		TRY(timings_load(&diff->runs[side], diff->paths[side], request->filter,
-				 &diff->names));
+		TRY(load_run(diff, request, side));
 	AUTO_JSON json_t *then = run_metadata_of(&diff->runs[BEFORE]),
 			 *now = run_metadata_of(&diff->runs[AFTER]);
 	TRY_ALLOC(diff->differences = run_metadata_compare(then, now));
@@ -484,6 +544,7 @@ struct error *diff_init(struct diff *diff, const struct diff_request *request)
 		TRY(diff_warn(
 			diff, "Record with --stacks all for exact figures.",
 			"What --under keeps of a kernel is an estimate from its stacks. Lines and stalls are those of all its launches."));
+	TRY(compare_steps(diff));
 	TRY(make_rows(diff));
 	table_each(struct diff_kernel, kernel, &diff->kernels)
 		TRY(short_names_add(&diff->kernel_names, kernel->name));
@@ -506,6 +567,7 @@ void diff_deinit(struct diff *diff)
 	}
 	for (enum side side = 0; side < SIDES; side++)
 		timings_deinit(&diff->runs[side]);
+	step_diff_deinit(&diff->step);
 	json_decref(diff->differences);
 	profile_deinit(&diff->notes);
 	vec_free(&diff->rows);
@@ -521,6 +583,9 @@ const struct diff_row *diff_worst_row(const struct diff *diff, enum verdict verd
 	const struct diff_row *worst = NULL;
 	vec_each(item, &diff->rows) {
 		const struct diff_row *row = *item;
+		/* It waits for other ranks, and the step tells whether that cost anything. */
+		if (diff->step.is_compared && row->sides[AFTER].is_communication)
+			continue;
 		if (row->verdict == verdict &&
 		    (verdict != VERDICT_UNCLEAR || row->ratio > 1 + LARGE_CHANGE) &&
 		    (!worst || impact(row) > impact(worst)))

@@ -1,13 +1,7 @@
 /* Two runs side by side. docs/internals/comparison.md says what is compared, and how. */
 #pragma once
 
-#include "report/compare/timings.h"
-
-enum side {
-	BEFORE,
-	AFTER,
-	SIDES
-};
+#include "report/compare/diff/step_diff.h"
 
 /* The best that both runs allow. */
 enum basis {
@@ -15,22 +9,6 @@ enum basis {
 	SAMPLES_PER_LAUNCH,
 	SAMPLES_ALONE,
 };
-
-enum verdict {
-	VERDICT_SAME, /* within the noise */
-	VERDICT_SLOWER,
-	VERDICT_FASTER,
-	VERDICT_NEW,
-	VERDICT_GONE,
-	VERDICT_TOO_FEW,
-	VERDICT_UNCLEAR, /* within noise that could hide a large change */
-	VERDICT_RESIZED, /* its launches have other numbers of threads, and so may do other work */
-};
-
-static inline bool verdict_is_within_noise(enum verdict verdict)
-{
-	return verdict == VERDICT_SAME || verdict == VERDICT_UNCLEAR;
-}
 
 /* A line's or a stall's part of its kernel's samples. */
 struct shift {
@@ -78,7 +56,9 @@ struct diff_row {
 struct diff {
 	const char *filters; /* as they were typed; NULL without any */
 	const char *paths[SIDES];
+	const char *labels[SIDES]; /* "" without one */
 	struct timings runs[SIDES];
+	struct step_diff step;
 	enum basis basis;
 	enum metric metric;	     /* that shares are of */
 	double scale[SIDES];	     /* brings samples to one interval */
@@ -96,6 +76,9 @@ struct diff_request {
 	const struct filter *filter;
 	const char *metric_name; /* "time", "samples", or NULL for the best there is */
 	double min_share;
+	/* Both paths are one run. AFTER is the ranks that the filter names, and BEFORE the others.
+	 */
+	bool is_of_ranks;
 };
 
 /* Deinit after a failure too. */
@@ -117,7 +100,7 @@ static inline bool diff_side_is_estimate(const struct diff *diff, const struct d
 
 static inline bool diff_row_is_significant(const struct diff_row *row)
 {
-	return row->verdict == VERDICT_SLOWER || row->verdict == VERDICT_FASTER;
+	return verdict_is_significant(row->verdict);
 }
 
 /* Of two views of one change: the smaller if they point the same way, and otherwise 0. */

@@ -1,19 +1,13 @@
 #include <math.h>
 
 #include "report/compare/diff/diff_output.h"
+#include "report/compare/diff/step_output.h"
 
 const char *diff_verdict_name(const struct diff *diff, enum verdict verdict)
 {
-	static const char *const names[] = {
-		[VERDICT_SAME] = "same",       [VERDICT_SLOWER] = "slower",
-		[VERDICT_FASTER] = "faster",   [VERDICT_NEW] = "new",
-		[VERDICT_GONE] = "gone",       [VERDICT_TOO_FEW] = "too few",
-		[VERDICT_RESIZED] = "resized", [VERDICT_UNCLEAR] = "unclear",
-	};
-	if (diff->basis == SAMPLES_ALONE &&
-	    (verdict == VERDICT_SLOWER || verdict == VERDICT_FASTER))
+	if (diff->basis == SAMPLES_ALONE && verdict_is_significant(verdict))
 		return verdict == VERDICT_SLOWER ? "more" : "fewer";
-	return names[verdict];
+	return verdict_names[verdict];
 }
 
 struct diff_summary diff_summary(const struct diff *diff)
@@ -52,20 +46,28 @@ struct diff_summary diff_summary(const struct diff *diff)
 	return summary;
 }
 
-struct diff_summary diff_headline(const struct diff *diff)
+struct diff_headline diff_headline(const struct diff *diff)
 {
 	const struct diff_row *row = diff_worst_row(diff, VERDICT_SLOWER);
-	bool of_samples = diff->basis == SAMPLES_ALONE;
+	bool of_samples = diff->basis == SAMPLES_ALONE, is_slower = row;
 	const char *opening = of_samples ? "The largest growth is in" : "The worst slowdown is in";
 	if (!row && !of_samples && (row = diff_worst_row(diff, VERDICT_UNCLEAR)))
 		opening = "Noise may hide a slowdown in";
 	if (!row && (row = diff_worst_row(diff, VERDICT_FASTER)))
 		opening = "The largest saving is in";
-	struct diff_summary headline = { "" };
+	char kernel[256] = "";
 	if (row)
-		snprintf(headline.text, sizeof(headline.text), "%s %.200s: %+.1f%%.", opening,
+		snprintf(kernel, sizeof(kernel), "%s %.200s: %+.1f%%.", opening,
 			 short_name(&diff->kernel_names, row->key.kernel, NAME_IN_PROSE).text,
 			 100 * (row->ratio - 1));
+	/* A slower step says it all, and a kernel's launch would only distract from its cause. */
+	struct step_sentence step = step_diff_sentence(&diff->step);
+	if (diff->step.is_compared && (diff->step.verdict == VERDICT_SLOWER ||
+				       (diff->step.verdict == VERDICT_FASTER && !is_slower)))
+		*kernel = '\0';
+	struct diff_headline headline;
+	snprintf(headline.text, sizeof(headline.text), "%s%s%s", is_slower ? kernel : step.text,
+		 *kernel && *step.text ? " " : "", is_slower ? step.text : kernel);
 	return headline;
 }
 
@@ -154,7 +156,7 @@ static json_t *run_json(const struct diff *diff, enum side side)
 {
 	const struct timings *run = &diff->runs[side];
 	return json_pack("{so so so}", "path", json_text(diff->paths[side]), "label",
-			 json_text(timings_label(run)), "started", json_text(timings_started(run)));
+			 json_text(diff->labels[side]), "started", json_text(timings_started(run)));
 }
 
 static json_t *gate_json(const struct gate *gate)
@@ -175,11 +177,11 @@ json_t *diff_json(const struct diff *diff, const struct gate *gate)
 	json_t *rows = json_array();
 	vec_each(row, &diff->rows)
 		json_push(&rows, row_json(diff, *row));
-	return json_pack("{s[oo] so sO ss ss ss so so so so so}", "runs", run_json(diff, BEFORE),
+	return json_pack("{s[oo] so sO ss ss ss so so so so so so}", "runs", run_json(diff, BEFORE),
 			 run_json(diff, AFTER), "filters", json_text(diff->filters ?: ""),
 			 "differences", diff->differences, "metric", metric_names[diff->metric],
 			 "unit", units[diff->basis], "summary", diff_summary(diff).text, "headline",
 			 json_text(diff_headline(diff).text), "gate", gate_json(gate), "warnings",
 			 json_warnings(&diff->notes), "left_out", json_count(diff->left_out),
-			 "rows", rows);
+			 "step", step_diff_json(&diff->step), "rows", rows);
 }

@@ -18,5 +18,10 @@ struct diff_summary {
 
 /* How many rows have each verdict, in one sentence. */
 struct diff_summary diff_summary(const struct diff *diff);
-/* The worst slowdown, and only without any the largest saving; "" if nothing changed. */
-struct diff_summary diff_headline(const struct diff *diff);
+
+struct diff_headline {
+	char text[1040];
+};
+
+/* The worst slowdown first, of the step or else of a kernel. It may be "". */
+struct diff_headline diff_headline(const struct diff *diff);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/compare/diff/diff_output.h"
+#include "report/compare/diff/step_output.h"
 #include "report/output/name_cell.h"
 #include "report/tables/stats.h"
 
@@ -14,7 +15,7 @@ enum {
 static void print_run(const struct diff *diff, enum side side, FILE *out)
 {
 	const struct timings *run = &diff->runs[side];
-	const char *parts[] = { diff->paths[side], timings_label(run), timings_started(run) };
+	const char *parts[] = { diff->paths[side], diff->labels[side], timings_started(run) };
 	fprintf(out, "%-8s", side ? "After" : "Before");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		fputs(i && *parts[i] ? ", " : "", out);
@@ -31,12 +32,15 @@ static void print_differences(const json_t *differences, FILE *out)
 	      out);
 	size_t index;
 	const json_t *difference;
-	json_array_foreach(differences, index, difference) {
 #define TEXT(key) (json_string_value(json_object_get(difference, key)) ?: "-")
-		fprintf(out, "  %-*s", LABEL_WIDTH, TEXT("what"));
+	int width = LABEL_WIDTH;
+	json_array_foreach(differences, index, difference)
+		width = MAX(width, (int)strlen(TEXT("what")) + 2);
+	json_array_foreach(differences, index, difference) {
+		fprintf(out, "  %-*s", width, TEXT("what"));
 		text_print(out, TEXT("before"), 0);
 		if (strlen(TEXT("before")) + strlen(TEXT("after")) > 60)
-			fprintf(out, "\n%*s", LABEL_WIDTH - 2, "");
+			fprintf(out, "\n%*s", width - 2, "");
 		fputs(" -> ", out);
 		text_print(out, TEXT("after"), 0);
 		fputc('\n', out);
@@ -171,12 +175,14 @@ struct error *diff_print(const struct diff *diff, size_t limit, FILE *out)
 	print_run(diff, BEFORE, out);
 	print_run(diff, AFTER, out);
 	print_differences(diff->differences, out);
-	struct diff_summary headline = diff_headline(diff);
+	struct diff_headline headline = diff_headline(diff);
 	size_t width = text_terminal_width(out) ?: SIZE_MAX;
 	fputc('\n', out);
 	if (*headline.text)
 		text_print_wrapped(out, headline.text, width, 0);
-	char summary[sizeof(headline) + 32];
+	step_diff_print(&diff->step, out);
+	fputs(diff->step.is_compared ? "\n" : "", out);
+	char summary[sizeof(struct diff_summary) + 32];
 	snprintf(summary, sizeof(summary), "%s: %s", bases[diff->basis], diff_summary(diff).text);
 	text_print_wrapped(out, summary, width, 0);
 	size_t count = limit ? MIN(limit, diff->rows.count) : diff->rows.count;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "report/compare/diff/step_output.h"
 #include "report/compare/run_metadata.h"
 
 /* Parts of the run after. A few launches at a program's start must not stop every build. */
@@ -32,15 +33,32 @@ static bool exceeds(const struct gate *gate, const struct diff_row *row)
 	return row->verdict == VERDICT_SLOWER && row->ratio > 1 + gate->limit;
 }
 
-/* Whether the noise could hide a slowdown beyond the limit. */
+/* Of a change that does not trip the gate: whether its noise could hide one that would. */
+static bool may_exceed(const struct gate *gate, double ratio, double doubt)
+{
+	double limit = log1p(fmax(gate->limit, NOISE_FLOOR)), change = log(ratio);
+	return change > limit || (doubt > limit && change + doubt > limit);
+}
+
+static bool judges_step(const struct step_diff *step)
+{
+	return step->is_compared && step->verdict != VERDICT_RESIZED &&
+	       step->verdict != VERDICT_LOAD;
+}
+
+/* A job that trains has steps. That it lost them may be the very slowdown. */
+static bool has_lost_step(const struct diff *diff)
+{
+	const struct run *after = &diff->runs[AFTER].run;
+	return diff->step.sides[BEFORE].is_optimizers && !diff->step.sides[AFTER].count &&
+	       after->recordings.items[0].format == RECORDING_FORMAT;
+}
+
 static bool is_unclear(const struct gate *gate, const struct diff_row *row)
 {
 	if (row->verdict == VERDICT_TOO_FEW)
 		return true;
-	if (exceeds(gate, row))
-		return false;
-	double limit = log1p(fmax(gate->limit, NOISE_FLOOR)), change = log(row->ratio);
-	return change > limit || (row->doubt > limit && change + row->doubt > limit);
+	return !exceeds(gate, row) && may_exceed(gate, row->ratio, row->doubt);
 }
 
 static struct error *take_census(const struct gate *gate, const struct diff *diff,
@@ -87,7 +105,7 @@ static struct error *warn_of_gaps(const struct gate *gate, struct diff *diff,
 		  "Record for longer." },
 		{ census->unmatched, "that are new or resized",
 		  "If that is meant, make this run the new baseline." },
-		{ census->communication, "that wait for other ranks",
+		{ judges_step(&diff->step) ? 0 : census->communication, "that wait for other ranks",
 		  "gpusample stats --by rank shows which rank they wait for." },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++) {
@@ -96,6 +114,14 @@ static struct error *warn_of_gaps(const struct gate *gate, struct diff *diff,
 				      "The gate did not judge kernels %s: %.1f%% of the run after.",
 				      gaps[i].kernels, 100 * gaps[i].share));
 	}
+	if (diff->step.is_compared && diff->step.verdict == VERDICT_RESIZED)
+		TRY(diff_warn(
+			diff, "If that is meant, make this run the new baseline.",
+			"The gate did not judge the step: most of its kernels have other numbers of launches or threads."));
+	if (diff->step.is_compared && diff->step.verdict == VERDICT_LOAD)
+		TRY(diff_warn(
+			diff, "If this is no server, see its idle time by caller.",
+			"The gate did not judge the step: it has no optimizer, and may have waited for requests."));
 	if (gate->limit >= NOISE_FLOOR)
 		return NULL;
 	return diff_warn(diff, "To see smaller changes, follow many runs with gpusample trend.",
@@ -122,9 +148,15 @@ struct error *gate_decide(struct gate *gate, struct diff *diff)
 		short_name(&diff->kernel_names, named ? named->key.kernel : "", NAME_IN_PROSE);
 	const char *name = fitted.text;
 	double whole = census.judged + census.unclear + census.unmatched;
+	const struct step_diff *step = &diff->step;
 	if (run_metadata_differ_in_gpu(diff->differences))
 		conclude(gate, GATE_UNDECIDED, "Keep a baseline for each model.",
 			 "the runs were made on different GPU models");
+	else if (judges_step(step) && step->verdict == VERDICT_SLOWER &&
+		 step->ratio > 1 + gate->limit)
+		conclude(gate, GATE_REGRESSED, "",
+			 "the %s is %.1f%% slower, above the limit of %g%%",
+			 step_diff_subject(step), 100 * (step->ratio - 1), 100 * gate->limit);
 	else if (census.worst)
 		conclude(gate, GATE_REGRESSED, "", "%.300s %s %.1f%% %s, above the limit of %g%%",
 			 name, diff->basis == SAMPLES_ALONE ? "has" : "is",
@@ -152,9 +184,19 @@ struct error *gate_decide(struct gate *gate, struct diff *diff)
 			"Check that both are runs of one workload, and the filters and --min-share.",
 			"there is nothing to compare in %.0f%% of the run after",
 			100 * (1 - census.judged));
+	else if (has_lost_step(diff))
+		conclude(gate, GATE_UNDECIDED,
+			 "Record for longer, or judge kernels alone with --kernel .",
+			 "the run after has no steady step");
+	else if (judges_step(step) && !step->waits_for_requests &&
+		 may_exceed(gate, step->ratio, step->doubt))
+		conclude(gate, GATE_UNDECIDED, "Record for longer, or raise --fail-above.",
+			 "the steps are too few or too noisy to rule out a slowdown of %g%%",
+			 100 * gate->limit);
 	else
 		conclude(gate, GATE_PASSED, "",
-			 "no slowdown above %g%% in a kernel with %g%% of the run or more",
-			 100 * gate->limit, 100 * gate->min_share);
+			 "no slowdown above %g%% in %sa kernel with %g%% of the run or more",
+			 100 * gate->limit, judges_step(step) ? "the step, or in " : "",
+			 100 * gate->min_share);
 	return gate->outcome == GATE_UNDECIDED ? NULL : warn_of_gaps(gate, diff, &census);
 }

@@ -19,7 +19,8 @@ static struct error *warn_of_gap(struct trend *trend, const char *path)
 static struct error *add_run(struct trend *trend, const char *path, const struct filter *filter)
 {
 	CLEANUP(timings_deinit) struct timings timings;
-	TRY(timings_load(&timings, path, filter, &trend->names));
+	TRY(timings_load(&timings, &(struct timings_request){ path, filter, &trend->names,
+							      !filter_picks_work(filter) }));
 	vec_each(recording, &timings.run.recordings)
 		readers_narrow(&trend->readers, &recording->readers);
 	TRY(vec_add(&trend->runs, (struct trend_run){ path, .position = trend->runs.count }));
@@ -28,6 +29,7 @@ static struct error *add_run(struct trend *trend, const char *path, const struct
 	run->label = table_intern(&trend->names, timings_label(&timings));
 	run->run_metadata = run_metadata_of(&timings);
 	TRY_ALLOC(run->started && run->label && run->run_metadata);
+	TRY(step_timing_init(&run->step, &timings.run, false, &trend->names));
 	table_each(struct timing, timing, &timings.table) {
 		const char *model = timing->key.model;
 		if (timings.unfiltered[METRIC_TIME] > 0)
@@ -124,10 +126,17 @@ static struct error *add_point(struct trend *trend, size_t run, const struct tim
 		       level = durations_mean(&timing->levelled);
 	if (level.freedom > 0 && level.variance < mean.variance)
 		mean = (struct measure){ mean.value, level.variance, level.freedom };
-	return vec_add(&series->points,
-		       (struct trend_point){ run, mean, timing->totals[METRIC_LAUNCHES],
-					     timing_threads_per_launch(timing), sum->share, shape,
-					     timing->shape_count, timing->is_estimate });
+	struct trend_point point = { run,
+				     mean,
+				     timing->totals[METRIC_LAUNCHES],
+				     timing_threads_per_launch(timing),
+				     sum->share,
+				     shape,
+				     timing->shape_count,
+				     timing->is_estimate };
+	if (series->points.count && !threads_agree(trend_latest(series)->threads, point.threads))
+		point.jump = JUMP_RESIZED;
+	return vec_add(&series->points, point);
 }
 
 static bool is_major_in_all_runs(const struct trend *trend, const struct table *major,
@@ -184,6 +193,44 @@ static bool has_ended(const struct trend *trend, const struct trend_series *seri
 	return false;
 }
 
+static struct error *judge(const struct trend *trend, struct trend_series *series, double chance)
+{
+	TRY(trend_judge(series, chance));
+	if (has_ended(trend, series)) {
+		series->verdict = TREND_GONE;
+		series->regression = NULL;
+	}
+	return NULL;
+}
+
+/* A server's step is as long as its requests are apart, so that wait is left out. */
+static struct error *add_step(struct trend *trend, size_t run)
+{
+	const struct step_timing *step = &trend->runs.items[run].step;
+	if (!step->count || step->waiting_ns >= step->mean.value)
+		return NULL;
+	struct trend_series *series =
+		table_put(&trend->steps, &step->model, sizeof(void *), sizeof(*series), NULL);
+	TRY_ALLOC(series);
+	series->key = (struct timing_key){ "step", step->model };
+	series->waits_for_requests |= step->waiting_ns > NOISE_FLOOR * step->mean.value;
+	struct trend_point point = { run, step->mean, (double)step->count, .share = 1 };
+	point.mean.value -= step->waiting_ns;
+	if (series->points.count &&
+	    !step_timings_agree(&trend->runs.items[trend_latest(series)->run].step, step))
+		point.jump = JUMP_RESIZED;
+	return vec_add(&series->points, point);
+}
+
+static struct error *follow_steps(struct trend *trend)
+{
+	for (size_t run = 0; run < trend->runs.count; run++)
+		TRY(add_step(trend, run));
+	table_each(struct trend_series, series, &trend->steps)
+		TRY(judge(trend, series, noise_chance(0, table_count(&trend->steps))));
+	return NULL;
+}
+
 static struct error *make_series(struct trend *trend, double min_share)
 {
 	CLEANUP(table_deinit) struct table kernels = { 0 }, major = { 0 };
@@ -197,12 +244,8 @@ static struct error *make_series(struct trend *trend, double min_share)
 	table_each(struct trend_series, series, &trend->series_table) {
 		struct timing_key key = { series->key.kernel, series->key.model };
 		const struct kernel_census *kernel = table_find(&kernels, &key, sizeof(key));
-		TRY(trend_judge(series, noise_chance(series->share / shares,
-						     table_count(&trend->series_table))));
-		if (has_ended(trend, series)) {
-			series->verdict = TREND_GONE;
-			series->regression = NULL;
-		}
+		TRY(judge(trend, series,
+			  noise_chance(series->share / shares, table_count(&trend->series_table))));
 		if (kernel->largest_share < min_share)
 			trend->left_out++;
 		else
@@ -220,7 +263,8 @@ struct error *trend_init(struct trend *trend, const char *const *paths, const st
 		TRY(add_run(trend, *paths, filter));
 	vec_sort(&trend->runs, by_start);
 	TRY(make_series(trend, min_share));
-	if (!table_count(&trend->series_table))
+	TRY(follow_steps(trend));
+	if (!table_count(&trend->series_table) && !table_count(&trend->steps))
 		return error_advise(
 			error_new("none of the runs has kernel times%s",
 				  filter_is_set(filter) ? " that match the filters" : ""),
@@ -243,9 +287,13 @@ void trend_deinit(struct trend *trend)
 		json_decref(run->run_metadata);
 		vec_free(&run->samples);
 		table_deinit(&run->models);
+		step_timing_deinit(&run->step);
 	}
 	table_each(struct trend_series, series, &trend->series_table)
 		vec_free(&series->points);
+	table_each(struct trend_series, series, &trend->steps)
+		vec_free(&series->points);
+	table_deinit(&trend->steps);
 	vec_free(&trend->runs);
 	vec_free(&trend->series);
 	profile_deinit(&trend->notes);

@@ -1,7 +1,7 @@
-/* Time per launch over many runs, and whether it has become slower. */
+/* Time per step and per launch over many runs, and whether it has become slower. */
 #pragma once
 
-#include "report/compare/timings.h"
+#include "report/compare/step_timing.h"
 
 enum {
 	/* So many runs must come before the latest, to show the noise. */
@@ -12,7 +12,7 @@ enum trend_jump {
 	JUMP_NONE,
 	JUMP_SLOWER,
 	JUMP_FASTER,
-	JUMP_RESIZED, /* other numbers of threads: the series starts anew */
+	JUMP_RESIZED, /* it does other work: the series starts anew */
 };
 
 enum trend_verdict {
@@ -33,16 +33,20 @@ struct trend_point {
 	bool is_estimate;
 	/* The level that it is set against, and the margin of its logarithm; or 0. */
 	double baseline, margin;
-	enum trend_jump jump;
+	enum trend_jump jump; /* JUMP_RESIZED is set before the series is judged */
 };
 
-/* A kernel with one shape, or with its lesser shapes together, on one model of GPU. */
+/*
+ * A kernel with one shape, or with its lesser shapes together, on one model of GPU. Or the job's
+ * step on that model: a point's `launches` are then steps.
+ */
 struct trend_series {
 	struct timing_key key;
 	size_t shape_count;
 	VEC(struct trend_point) points;
 	double share; /* the largest in any run */
 	bool is_communication;
+	bool waits_for_requests; /* of a step, whose points leave that wait out */
 	enum trend_verdict verdict;
 	/* If it is slower: the run since which it has been. Its baseline is the best level before.
 	 */
@@ -67,6 +71,7 @@ struct trend_run {
 	const char *path, *label, *started;
 	size_t position; /* among the arguments */
 	json_t *run_metadata;
+	struct step_timing step;
 	VEC(struct trend_sample) samples;
 	struct table models; /* of its GPUs, whatever the filter keeps; none without kernel times */
 };
@@ -78,6 +83,7 @@ struct trend {
 	size_t left_out;		   /* series of kernels below the least share */
 	struct profile notes;		   /* only for its warnings */
 	struct readers readers;		   /* of all runs */
+	struct table steps;		   /* of struct trend_series, one for each model */
 	struct table series_table, names;
 	struct short_names kernel_names;
 };
@@ -88,5 +94,5 @@ struct error *trend_init(struct trend *trend, const char *const *paths, const st
 void trend_deinit(struct trend *trend);
 
 json_t *trend_json(const struct trend *trend);
-/* The regressions that last, or a line that says that there are none. */
+/* The verdict on the step, the count of each on the kernels, and the regressions that last. */
 void trend_print(const struct trend *trend, FILE *out);

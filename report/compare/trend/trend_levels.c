@@ -35,8 +35,7 @@ static void judge_deinit(struct judge *judge)
 
 static bool is_resized(const struct trend_series *series, size_t index)
 {
-	const struct trend_point *points = series->points.items;
-	return index && !threads_agree(points[index - 1].threads, points[index].threads);
+	return series->points.items[index].jump == JUMP_RESIZED;
 }
 
 static int by_size(const void *a, const void *b)
@@ -208,8 +207,6 @@ struct error *trend_judge(struct trend_series *series, double chance)
 		bool is_last = end == series->points.count;
 		if (!is_last && !is_resized(series, end))
 			continue;
-		if (first)
-			points[first].jump = JUMP_RESIZED;
 		if (judge.variance > 0 && end - first > 1) {
 			TRY(find_levels(&judge, &points[first], end - first));
 			mark_jumps(&judge);

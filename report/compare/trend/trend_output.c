@@ -93,6 +93,50 @@ static struct trend_summary summary_of(const struct trend *trend)
 	return summary;
 }
 
+struct step_sentence {
+	char text[512];
+};
+
+static struct step_sentence step_sentence(const struct trend *trend,
+					  const struct trend_series *series)
+{
+	static const char *const findings[] = {
+		[TREND_SLOWER] = "is slower than before",
+		[TREND_TOO_NOISY] = "is too noisy to judge",
+		[TREND_SAME] = "is not slower than before, beyond the noise",
+		[TREND_TOO_FEW] = "has too few like runs before it to be judged",
+		[TREND_GONE] = "is not steady in the latest run, and was last",
+	};
+	const struct trend_point *since = series->regression;
+	double latest = trend_latest(series)->mean.value;
+	char figures[200];
+	if (since)
+		snprintf(figures, sizeof(figures), ": %+.1f%%, from %s to %s, since %.100s",
+			 100 * (latest / since->baseline - 1), text_duration(since->baseline).text,
+			 text_duration(latest).text, name_of(&trend->runs.items[since->run]));
+	else
+		snprintf(figures, sizeof(figures), "%s %s",
+			 series->verdict == TREND_GONE ? "" : ":", text_duration(latest).text);
+	bool names_model = table_count(&trend->steps) > 1;
+	struct step_sentence sentence;
+	snprintf(sentence.text, sizeof(sentence.text), "The step%s%.100s%s %s%s.",
+		 names_model ? " on " : "", names_model ? series->key.model : "",
+		 series->waits_for_requests ? ", without its waits for requests," : "",
+		 findings[series->verdict], figures);
+	return sentence;
+}
+
+static json_t *steps_json(const struct trend *trend)
+{
+	json_t *steps = json_array();
+	table_each(struct trend_series, series, &trend->steps) {
+		json_t *object = series_json(trend, series);
+		json_put(&object, "summary", json_text(step_sentence(trend, series).text));
+		json_push(&steps, object);
+	}
+	return steps;
+}
+
 json_t *trend_json(const struct trend *trend)
 {
 	json_t *runs = json_array(), *series = json_array();
@@ -105,10 +149,10 @@ json_t *trend_json(const struct trend *trend)
 	}
 	vec_each(one, &trend->series)
 		json_push(&series, series_json(trend, *one));
-	return json_pack("{so ss so so so so}", "runs", runs, "summary", summary_of(trend).text,
+	return json_pack("{so ss so so so so so}", "runs", runs, "summary", summary_of(trend).text,
 			 "filters", json_text(trend->filters ?: ""), "warnings",
 			 json_warnings(&trend->notes), "left_out", json_count(trend->left_out),
-			 "series", series);
+			 "steps", steps_json(trend), "series", series);
 }
 
 static void print_regression(const struct trend *trend, const struct trend_series *series,
@@ -135,6 +179,10 @@ static void print_regression(const struct trend *trend, const struct trend_serie
 
 void trend_print(const struct trend *trend, FILE *out)
 {
+	table_each(struct trend_series, series, &trend->steps) {
+		text_print(out, step_sentence(trend, series).text, 0);
+		fputc('\n', out);
+	}
 	fprintf(out, "%zu run%s, %zu series: %s.\n", trend->runs.count,
 		trend->runs.count == 1 ? "" : "s", trend->series.count, summary_of(trend).text);
 	if (trend->series.count && trend->series.items[0]->regression)

@@ -3,10 +3,12 @@
 import { embeddedData, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatCount, formatShare } from "../common/format.js";
 import { DiffFlame } from "./diff_flame.js";
+import { stepSection } from "./diff_step.js";
 import { changeText, dateText, filtersNote, tableOf, valueText, warningsBox, wideTable } from "./parts.js";
 
 /** @import { Content } from "../common/dom.js" */
 /** @import { DiffFrame } from "./diff_flame.js" */
+/** @import { DiffStep } from "./diff_step.js" */
 /** @import { CompareWarning, Difference } from "./parts.js" */
 
 /**
@@ -50,6 +52,7 @@ import { changeText, dateText, filtersNote, tableOf, valueText, warningsBox, wid
  * @property {{outcome: string, reason: string} | null} gate
  * @property {CompareWarning[]} warnings
  * @property {number} left_out
+ * @property {DiffStep | null} step
  * @property {DiffRow[]} rows
  * @property {DiffFrame[]} nodes
  * @property {{first: number, lines: {name: string, share: number[], change: number}[]}[]} kernels
@@ -172,6 +175,7 @@ function kernelTable(data) {
 		"section",
 		"",
 		make("h2", "", heading),
+		data.step && make("p", "quiet", data.summary),
 		...wideTable("kernels", headings, { indexes: [...data.rows.keys()], noun: "rows", render }),
 		data.left_out > 0 && make("p", "quiet", `${counted(data.left_out, "row")} below --min-share.`),
 	);
@@ -193,7 +197,7 @@ function showDiff(data) {
 	const title = data.runs.map((run) => (byLabel && run.label) || run.path).join(" → ");
 	const origins = data.runs.map((run) => [run.label && byLabel ? run.path : run.label, dateText(run.started)].filter(Boolean).join(", "));
 	document.title = `${title} – gpusample diff`;
-	const answer = make("p", "answer", `${data.headline} ${data.summary}`.trim());
+	const answer = make("p", "answer", data.step ? data.headline : `${data.headline} ${data.summary}`.trim());
 	const header = make(
 		"header",
 		"",
@@ -206,7 +210,7 @@ function showDiff(data) {
 	);
 	document.body.append(
 		header,
-		make("main", "", differencesSection(data.differences), kernelTable(data), data.nodes.length > 0 && new DiffFlame(data).element),
+		make("main", "", differencesSection(data.differences), data.step && stepSection(data.step), kernelTable(data), data.nodes.length > 0 && new DiffFlame(data).element),
 	);
 }
 

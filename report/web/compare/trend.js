@@ -1,4 +1,4 @@
-// The page of gpusample trend: a chart for each kernel and shape, with a line for each model of GPU.
+// The page of gpusample trend: a chart for the step, and for each kernel and shape, with a line for each model of GPU.
 
 import { embeddedData, fillInParts, filled, make, titled, withAttributes } from "../common/dom.js";
 import { counted, formatShare } from "../common/format.js";
@@ -37,8 +37,10 @@ import { changeText, dateText, durationText, filtersNote, legendItem, warningsBo
  * @property {string} summary
  * @property {CompareWarning[]} warnings
  * @property {number} left_out
+ * @property {(TrendSeries & {summary: string})[]} steps
  * @property {TrendSeries[]} series
  *
+ * @typedef {"launch" | "step"} TrendUnit
  * @typedef {{x: (run: number) => number, y: (ns: number) => number, ticks: number[]}} TrendScales
  */
 
@@ -125,10 +127,13 @@ function chartAxes(data, { x, y, ticks }) {
 	return axes;
 }
 
-/** @param {TrendPoint} point */
-function describePoint({ label, mean_ns, estimated, launches, shape, baseline_ns, noise, step }) {
-	const what = `${dateText(label)}: ${durationText(mean_ns, estimated)}, ${counted(launches ?? 0, "launch")}`;
-	if (step === "resized") return `${what}. Resized to ${shape}.`;
+/**
+ * @param {TrendPoint} point
+ * @param {TrendUnit} unit
+ */
+function describePoint({ label, mean_ns, estimated, launches, shape, baseline_ns, noise, step }, unit) {
+	const what = `${dateText(label)}: ${durationText(mean_ns, estimated)}, ${counted(launches ?? 0, unit)}`;
+	if (step === "resized") return `${what}. ${shape ? `Resized to ${shape}` : "It does other work"}.`;
 	if (baseline_ns === null || noise === null) return `${what}. Too few runs before it to judge.`;
 	return `${what}. ${changeText(mean_ns / baseline_ns - 1)} on ${step ? "earlier" : "like"} runs, whose noise is ±${formatShare(noise)}.`;
 }
@@ -137,8 +142,9 @@ function describePoint({ label, mean_ns, estimated, launches, shape, baseline_ns
  * @param {TrendSeries} line
  * @param {TrendScales} scales
  * @param {HTMLElement} readout
+ * @param {TrendUnit} unit
  */
-function chartLine({ points }, { x, y }, readout) {
+function chartLine({ points }, { x, y }, readout, unit) {
 	const group = svg("g", {});
 	points.forEach(({ run, baseline_ns, noise }, index) => {
 		if (baseline_ns === null || noise === null) return;
@@ -152,7 +158,7 @@ function chartLine({ points }, { x, y }, readout) {
 	const radius = x(1) - x(0) < 6 ? 1.5 : 3.5;
 	for (const point of points) {
 		const transform = `translate(${x(point.run)} ${y(point.mean_ns)})`;
-		const text = describePoint(point);
+		const text = describePoint(point, unit);
 		const isStop = point.step || point === points.at(-1);
 		const target = svg("circle", { class: "target", r: 9, transform, role: "img", "aria-label": text, tabindex: isStop ? 0 : -1 });
 		target.onmouseenter = target.onfocus = () => readout.replaceChildren(make("span", "", text));
@@ -169,9 +175,10 @@ function chartLine({ points }, { x, y }, readout) {
 /**
  * @param {TrendData} data
  * @param {TrendSeries} line
+ * @param {TrendUnit} unit
  * @returns {Content[]}
  */
-function lineStatus(data, { points, slower_since, verdict }) {
+function lineStatus(data, { points, slower_since, verdict }, unit) {
 	const labels = shortLabels(data);
 	const latest = points[points.length - 1];
 	const since = points.find((point) => point.run === slower_since);
@@ -181,47 +188,60 @@ function lineStatus(data, { points, slower_since, verdict }) {
 		return [`${figure} `, make("span", "verdict slower", `▲ ${change}`), ` since ${labels[since.run]}`];
 	}
 	if (verdict === "too noisy") return [`${figure} `, make("span", "verdict undecided", "too noisy to judge")];
+	if (unit === "step" && verdict !== "gone") return [figure];
 	const note = verdict === "gone" ? `last seen ${labels[latest.run]}` : `${formatShare(latest.share)} of the run`;
 	return [figure, make("span", "quiet", ` · ${note}`)];
 }
 
+/** @param {TrendData} data */
+function modelsOf(data) {
+	return [...new Set([...data.steps, ...data.series].map((line) => line.gpu))].sort();
+}
+
 /**
  * @param {TrendData} data
- * @param {TrendSeries[]} lines Of one kernel and shape.
- * @param {(string | null)[]} models
+ * @param {TrendSeries[]} lines Of the step, or of one kernel and shape.
+ * @param {TrendUnit} unit
  */
-function chartCard(data, lines, models) {
+function chartCard(data, lines, unit) {
+	const models = modelsOf(data);
 	const scales = chartScales(data, lines);
 	const readout = withAttributes(make("p", "readout"), { "aria-live": "polite" });
-	const chart = svg("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "group", "aria-label": "Time per launch" }, chartAxes(data, scales));
+	const chart = svg("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "group", "aria-label": `Time per ${unit}` }, chartAxes(data, scales));
 	const notes = [lines[0].shape, lines[0].communication && "(waits for other ranks)"].filter(Boolean).join(" ");
 	const card = make("article", "card", titled(make("h3", "name", lines[0].short_name), lines[0].name), make("code", "name quiet", notes));
-	card.classList.toggle("has-regressed", lines[0].slower_since !== null);
+	card.classList.toggle("has-regressed", lines.some((line) => line.slower_since !== null));
 	for (const line of [...lines].sort((a, b) => models.indexOf(a.gpu) - models.indexOf(b.gpu))) {
 		const index = models.indexOf(line.gpu);
 		const colour = `model-${index % MODEL_COLOURS}`;
-		const drawn = chartLine(line, scales, readout);
+		const drawn = chartLine(line, scales, readout, unit);
 		drawn.style.color = `var(--${colour})`;
 		drawn.querySelector(".course")?.setAttribute("stroke-dasharray", MODEL_DASHES[index % MODEL_DASHES.length]);
 		chart.append(drawn);
-		card.append(make("p", "", models.length > 1 && legendItem(colour, `${line.gpu ?? "unknown GPU"}: `), ...lineStatus(data, line)));
+		card.append(make("p", "", models.length > 1 && legendItem(colour, `${line.gpu ?? "unknown GPU"}: `), ...lineStatus(data, line, unit)));
 	}
 	const flagged = lines[0].points.find((point) => point.run === lines[0].slower_since);
-	filled(readout, [describePoint(flagged ?? lines[0].points[lines[0].points.length - 1])]);
+	filled(readout, [describePoint(flagged ?? lines[0].points[lines[0].points.length - 1], unit)]);
 	card.append(chart, readout);
 	return card;
 }
 
 /** @param {TrendData} data */
+function stepSection(data) {
+	const card = chartCard(data, data.steps, "step");
+	return withAttributes(make("section", "", make("h2", "", "Time per step"), make("div", "cards", card)), { id: "step" });
+}
+
+/** @param {TrendData} data */
 function chartsSection(data) {
-	const models = [...new Set(data.series.map((line) => line.gpu))].sort();
+	const models = modelsOf(data);
 	const charts = groupBy(data.series, (line) => `${line.shape} ${line.name}`);
 	const search = withAttributes(make("input"), { type: "search", placeholder: "Filter kernels", "aria-label": "Filter kernels" });
 	const list = make("div");
 	const show = () => {
 		const wanted = [...charts].filter(([key]) => key.toLowerCase().includes(search.value.toLowerCase()));
 		const cards = make("div", "cards");
-		const more = fillInParts(cards, wanted, CHARTS_AT_ONCE, "charts", (shown) => shown.map(([, lines]) => chartCard(data, lines, models)));
+		const more = fillInParts(cards, wanted, CHARTS_AT_ONCE, "charts", (shown) => shown.map(([, lines]) => chartCard(data, lines, "launch")));
 		list.replaceChildren(cards, wanted.length ? more : make("p", "quiet", "No kernel matches."));
 	};
 	search.oninput = show;
@@ -243,7 +263,7 @@ function runsSection(data) {
 	const hasLabels = data.runs.some((run) => run.label !== run.started);
 	const render = (/** @type {number} */ index) => {
 		const { label, started, path, differences } = data.runs[index];
-		const slower = data.series.filter((line) => line.points.some((point) => point.run === index && point.step === "slower"));
+		const slower = [...data.steps, ...data.series].filter((line) => line.points.some((point) => point.run === index && point.step === "slower"));
 		const changes = differences.map(({ what, before, after }) =>
 			make("div", "", make("span", "quiet", `${what}: `), `${before ?? "–"} → ${after ?? "–"}`),
 		);
@@ -271,6 +291,7 @@ function showTrend(data) {
 	const answer = make(
 		"p",
 		"answer",
+		...data.steps.map((step) => make("span", step.verdict === "slower" ? "slower" : "", `${step.summary} `)),
 		make("span", isSlower ? "slower" : "", `${data.series.length} series: ${data.summary}.`),
 		data.left_out > 0 && make("span", "quiet", ` ${data.left_out} more lie below --min-share.`),
 	);
@@ -282,7 +303,7 @@ function showTrend(data) {
 		withAttributes(answer, { id: "answer" }),
 		warningsBox(data.warnings),
 	);
-	document.body.append(header, make("main", "", chartsSection(data), runsSection(data)));
+	document.body.append(header, make("main", "", data.steps.length > 0 && stepSection(data), chartsSection(data), runsSection(data)));
 }
 
 showTrend(embeddedData());

@@ -14,14 +14,17 @@ enum {
 static struct trend_point points[MOST_RUNS];
 static uint64_t seed = 5;
 
-/* A negative factor stands for a launch with twice the threads. `jitter` is the most it is off. */
+/* A change of sign stands for a kernel that was resized. `jitter` is the most it is off. */
 static struct trend_series judged(const double *factors, size_t count, double jitter)
 {
 	for (size_t i = 0; i < count; i++) {
 		double off = jitter * ((double)(random_next(&seed) % 2001) / 1000 - 1);
-		points[i] = (struct trend_point){ i,
-						  { 1e5 * fabs(factors[i]) * (1 + off), 0, 99 },
-						  .threads = 1 + (factors[i] < 0) };
+		points[i] = (struct trend_point){
+			i,
+			{ 1e5 * fabs(factors[i]) * (1 + off), 0, 99 },
+		};
+		if (i && factors[i] * factors[i - 1] < 0)
+			points[i].jump = JUMP_RESIZED;
 	}
 	struct trend_series series = { .points = { points, count } };
 	assert_ok(trend_judge(&series, noise_chance(0.1, 10)));

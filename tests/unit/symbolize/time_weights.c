@@ -90,7 +90,8 @@ Test(time_weights, the_mean_and_the_median_weigh_a_window_by_its_launches)
 
 	CLEANUP(table_deinit) struct table names = { 0 };
 	CLEANUP(timings_deinit) struct timings timings;
-	assert_ok(timings_load(&timings, "test.data", &(struct filter){ 0 }, &names));
+	assert_ok(timings_load(
+		&timings, &(struct timings_request){ "test.data", &(struct filter){ 0 }, &names }));
 	const struct timing *timing = table_at(&timings.table, 0);
 	cr_assert_float_eq(durations_mean(&timing->durations).value, 200000, 1);
 	cr_assert_float_eq(timing->durations.observed, 3000.0 * 3000 / (1000 + 200 * 100), 1e-6);
@@ -222,7 +223,8 @@ Test(time_weights, diff_weighs_the_windows_of_a_range_by_the_launches_of_that_ra
 	assert_ok(filter_set(&filter, "time", "..2.5s"));
 	CLEANUP(table_deinit) struct table names = { 0 };
 	CLEANUP(timings_deinit) struct timings timings;
-	assert_ok(timings_load(&timings, "test.data", &filter, &names));
+	assert_ok(
+		timings_load(&timings, &(struct timings_request){ "test.data", &filter, &names }));
 	const struct timing *timing = table_at(&timings.table, 0);
 	cr_assert_float_eq(durations_mean(&timing->durations).value, 175000, 1);
 	cr_assert_float_eq(load("..2.5s")->mean_ns, 175000, 1);

@@ -1,6 +1,6 @@
 # The tests of diff, trend and the exports.
 
-$(TESTS)/scenes: $(call objects,obj,tests/workloads/compare/scenes.c tests/support/made_run.c $(wildcard base/*.c profile/*.c))
+$(TESTS)/scenes: $(call objects,obj,tests/workloads/compare/scenes.c tests/support/made_run.c tests/support/made_job.c $(wildcard base/*.c profile/*.c))
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ $(LIBS)
 

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "tests/support/made_job.h"
 #include "tests/support/made_run.h"
 
 #define HOSTILE                                                                                    \
@@ -116,6 +117,19 @@ static struct error *write_hostile_source(const char *fixture, const char *path,
 	return error;
 }
 
+/* In the last of four runs one rank's loader is slow, and so is every layer. */
+static struct error *write_jobs(void)
+{
+	static const char *const names[] = { "job-1", "job-2", "job-3", "job-4" };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		TRY(made_job_write(&(struct made_job){ 6, .label = names[i],
+						       .idle_caller = "load_batch " HOSTILE,
+						       .one_loader_ns = i == 3 ? 4e6 : 0,
+						       .layers_ns = i == 3 ? 1e6 : 0 },
+				   names[i], &seed));
+	return NULL;
+}
+
 static struct error *write_all(const char *fixture)
 {
 	TRY(write_training(
@@ -125,6 +139,7 @@ static struct error *write_all(const char *fixture)
 					      .library = "libblas.so.2", .driver = 12080 },
 			   "after.data", 1.2, true));
 	TRY(write_nights());
+	TRY(write_jobs());
 	static const char *const early[] = { "hostile-1.data", "hostile-2.data", "hostile-3.data" };
 	for (size_t i = 0; i < ARRAY_SIZE(early); i++)
 		TRY(write_hostile(early[i], 1e4, ""));
