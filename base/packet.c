@@ -58,3 +58,8 @@ void packet_close_fds(int fds[PACKET_MAX_FDS])
 	for (size_t i = 0; i < PACKET_MAX_FDS; i++)
 		close_descriptor(&fds[i]);
 }
+
+void packet_pass_credentials(int socket, bool is_on)
+{
+	(void)setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){ is_on }, sizeof(int));
+}

@@ -17,3 +17,5 @@ bool packet_send(int socket, const void *data, size_t size, const int *fds, size
  */
 ssize_t packet_receive(int socket, void *data, size_t capacity, int fds_ret[PACKET_MAX_FDS]);
 void packet_close_fds(int fds[PACKET_MAX_FDS]);
+/* While this is on, the kernel names the sender on all that the socket sends or receives. */
+void packet_pass_credentials(int socket, bool is_on);

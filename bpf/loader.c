@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/gvisor.h"
+
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define LOAD "load the eBPF program"
 /* PROC_USER_INIT_INO in the kernel's include/linux/proc_ns.h. */
@@ -66,6 +68,8 @@ static const char *advice_on(int code)
 		return "Free some memory, or raise the limit of gpusample's cgroup.";
 	if (code == EMFILE)
 		return "Raise the limit on open files, with ulimit -n.";
+	if (runs_under_gvisor())
+		return "gVisor has no eBPF. " GVISOR_REMEDY;
 	if (is_locked_down())
 		return "The kernel's lockdown keeps eBPF from reading memory. Boot without lockdown=confidentiality.";
 	if (access("/sys/kernel", F_OK) != 0)

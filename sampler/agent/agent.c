@@ -67,6 +67,20 @@ static bool recorder_goes_within(uint64_t patience)
 	return waiting.fd < 0 || poll(&waiting, 1, (int)(patience / MILLISECOND)) > 0;
 }
 
+static bool say_hello(int fd, const struct ucred *owner)
+{
+	struct agent_hello hello = { AGENT_PROTOCOL, 0, (uintptr_t)gpusample_probe_site };
+	/* Under gVisor, SO_PEERCRED names the one who asks, so it tells the recorder nothing of us.
+	 */
+	bool is_unknown = owner->pid == getpid();
+	if (is_unknown)
+		packet_pass_credentials(fd, true);
+	bool is_sent = packet_send(fd, &hello, sizeof(hello), NULL, 0);
+	if (is_unknown)
+		packet_pass_credentials(fd, false);
+	return is_sent;
+}
+
 static enum agent_attach_result connect_to(const char *name, bool check_owner)
 {
 	/* The thread of the last recording may not yet have seen its recorder go. */
@@ -79,14 +93,12 @@ static enum agent_attach_result connect_to(const char *name, bool check_owner)
 	socklen_t length = packet_address(name, &address);
 	struct ucred owner = { 0 };
 	socklen_t owner_size = sizeof(owner);
-	struct agent_hello hello = { AGENT_PROTOCOL, 0, (uintptr_t)gpusample_probe_site };
 	descriptor_keep(&recorder,
 			socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	int fd = descriptor_get(&recorder);
 	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, length) == 0 &&
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &owner_size) == 0 &&
-	    (!check_owner || owner.uid == 0 || owner.uid == geteuid()) &&
-	    packet_send(fd, &hello, sizeof(hello), NULL, 0)) {
+	    (!check_owner || owner.uid == 0 || owner.uid == geteuid()) && say_hello(fd, &owner)) {
 		recorder_pid = owner.pid;
 		return AGENT_ATTACHED;
 	}

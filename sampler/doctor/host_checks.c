@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/utsname.h>
 
+#include "base/gvisor.h"
 #include "bpf/launch_probe.h"
 #include "bpf/stack_probe.h"
 #include "cubin/nvdisasm.h"
@@ -25,16 +26,20 @@ bool check_platform(struct finding findings[CHECKS])
 		return false;
 	}
 	conclude(&findings[CHECK_PROCESSOR], VERDICT_OK, "x86-64");
+	/* It claims to be Linux 4.4. */
+	if (runs_under_gvisor()) {
+		conclude(
+			&findings[CHECK_KERNEL], VERDICT_NOTE,
+			"gVisor: record -- COMMAND works, with symbols and sources, but without CPU samples");
+		return true;
+	}
 	if (strverscmp(system.release, "5.15") >= 0) {
 		conclude(&findings[CHECK_KERNEL], VERDICT_OK, "Linux %s", system.release);
 		return true;
 	}
-	prescribe(
-		conclude(
-			&findings[CHECK_KERNEL], VERDICT_DOUBT,
-			"Linux %s is older than 5.15: eBPF, and the reading of the target's symbols and sources, may not work",
-			system.release),
-		NEEDS_ADMINISTRATOR | NEEDS_REBOOT, "Upgrade to Linux 5.15 or later.");
+	prescribe(conclude(&findings[CHECK_KERNEL], VERDICT_DOUBT,
+			   "Linux %s is older than 5.15: eBPF may not work", system.release),
+		  NEEDS_ADMINISTRATOR | NEEDS_REBOOT, "Upgrade to Linux 5.15 or later.");
 	return true;
 }
 
@@ -83,8 +88,11 @@ static void check_ptrace(const struct subject *subject, struct finding *finding)
 	enum verdict refused = is_process ? VERDICT_FAIL : VERDICT_NOTE;
 	long scope = yama_scope();
 	struct error *obstacle = NULL;
+	if (runs_under_gvisor())
+		prescribe(conclude(finding, refused, "record -p cannot attach under gVisor"),
+			  NEEDS_RESTART, "Start the program with gpusample record -- COMMAND.");
 	/* No process has the id 0, so any other answer comes from a filter. */
-	if (ptrace(PTRACE_CONT, 0, 0, 0) < 0 && errno != ESRCH)
+	else if (ptrace(PTRACE_CONT, 0, 0, 0) < 0 && errno != ESRCH)
 		prescribe(conclude(finding, refused,
 				   "a seccomp filter forbids it, so record -p cannot attach"),
 			  NEEDS_RESTART,
@@ -141,7 +149,7 @@ static struct error *try_bpf(void)
 
 static unsigned needs_of_bpf(int code)
 {
-	if (access("/sys/kernel", F_OK) != 0)
+	if (access("/sys/kernel", F_OK) != 0 || runs_under_gvisor())
 		return NEEDS_RESTART;
 	bool is_up_to_kernel = code != EPERM && code != EACCES && code != ENOMEM && code != EMFILE;
 	return NEEDS_ADMINISTRATOR | (is_up_to_kernel ? NEEDS_REBOOT : 0);
@@ -173,7 +181,8 @@ static void check_perf(struct finding *finding)
 							-1 });
 	if (error) {
 		conclude_from_error(
-			finding, VERDICT_NOTE, NEEDS_ADMINISTRATOR,
+			finding, VERDICT_NOTE,
+			runs_under_gvisor() ? NEEDS_RESTART : NEEDS_ADMINISTRATOR,
 			error_wrap(error, "no CPU samples, and less is known of idle time"));
 		return;
 	}

@@ -55,7 +55,8 @@ static bool differs_from_ours(const struct process *process, const char *name)
 	char path[64];
 	snprintf(path, sizeof(path), "/proc/self/%s", name);
 	struct stat ours, theirs;
-	return stat(path, &ours) == 0 &&
+	/* gVisor numbers a namespace anew for each look. */
+	return process->pid != getpid() && stat(path, &ours) == 0 &&
 	       (fstatat(process->folder_fd, name, &theirs, 0) < 0 || ours.st_dev != theirs.st_dev ||
 		ours.st_ino != theirs.st_ino);
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/gvisor.h"
 #include "sampler/inject/borrow.h"
 #include "sampler/inject/delivery.h"
 #include "sampler/inject/safe_point.h"
@@ -68,6 +69,12 @@ static struct error *check_process(const struct process *process, unsigned *filt
 				  process->pid),
 			"nvidia-smi lists the processes that do. If this one will later, wait, or "
 			"start it with gpusample record -- COMMAND.");
+	/* A safe point shows in /proc/PID/syscall or at a perf breakpoint, and gVisor has neither.
+	 */
+	if (runs_under_gvisor())
+		return error_advise(
+			error_new("gVisor does not allow an attach to process %d", process->pid),
+			USE_SPAWN);
 	long tracer = strtol(status_field(&status, "TracerPid"), NULL, 10);
 	if (tracer)
 		return error_advise(error_new("process %d is being traced by process %ld",

@@ -43,11 +43,40 @@ struct error *listener_listen(const struct listener *listener)
 	return NULL;
 }
 
+/*
+ * Under gVisor, SO_PEERCRED names the one who asks. The agent sees the same, and then has the
+ * kernel put its credentials on the hello.
+ */
+static bool peek_at_sender(int socket, struct ucred *ret)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(*ret))];
+	} space;
+	struct agent_hello hello;
+	struct iovec part = { &hello, sizeof(hello) };
+	struct msghdr message = { .msg_iov = &part,
+				  .msg_iovlen = 1,
+				  .msg_control = &space,
+				  .msg_controllen = sizeof(space) };
+	packet_pass_credentials(socket, true);
+	(void)poll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, HELLO_PATIENCE_MS);
+	const struct cmsghdr *header = recvmsg(socket, &message, MSG_PEEK | MSG_DONTWAIT) > 0
+					       ? CMSG_FIRSTHDR(&message)
+					       : NULL;
+	packet_pass_credentials(socket, false);
+	if (!header || header->cmsg_type != SCM_CREDENTIALS)
+		return false;
+	memcpy(ret, CMSG_DATA(header), sizeof(*ret));
+	return ret->pid > 0;
+}
+
 int listener_accept(const struct listener *listener, struct ucred *peer_ret)
 {
 	AUTO_CLOSE int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	socklen_t size = sizeof(*peer_ret);
-	if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer_ret, &size) < 0)
+	if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer_ret, &size) < 0 ||
+	    (peer_ret->pid == getpid() && !peek_at_sender(fd, peer_ret)))
 		return -1;
 	return take_descriptor(&fd);
 }

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/gvisor.h"
 #include "bpf/loader.h"
 
 static size_t mapped_size(const struct perf_event *event)
@@ -20,6 +21,8 @@ static struct error *explain_refusal(int code)
 	struct error *error = error_os(code, "perf_event_open failed");
 	if (code == EMFILE)
 		return error_advise(error, "Raise the limit on open files, with ulimit -n.");
+	if (runs_under_gvisor())
+		return error_advise(error, "gVisor has no perf events. " GVISOR_REMEDY);
 	if (code != EPERM && code != EACCES)
 		return error_advise(
 			error, "It needs a kernel with perf events, which some sandboxes lack.");

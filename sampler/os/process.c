@@ -6,12 +6,13 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/capability.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+
+#include "sampler/os/rooted_path.h"
 
 #define LARGEST_PROC_FILE ((size_t)256 << 20)
 
@@ -51,7 +52,8 @@ static unsigned long file_system_id(const char *ids)
 static uint64_t capabilities_here(const struct process *process, const struct bytes *status)
 {
 	struct stat its, ours;
-	bool is_elsewhere = fstatat(process->folder_fd, "ns/user", &its, 0) == 0 &&
+	bool is_elsewhere = process->pid != getpid() &&
+			    fstatat(process->folder_fd, "ns/user", &its, 0) == 0 &&
 			    stat("/proc/self/ns/user", &ours) == 0 && its.st_ino != ours.st_ino;
 	return is_elsewhere ? 0 : strtoull(status_field(status, "CapEff"), NULL, 16);
 }
@@ -211,10 +213,7 @@ static int reopen_if_regular(int path_fd)
 
 static int open_in_root(const struct process *process, const char *path, bool is_folder)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	AUTO_CLOSE int path_fd =
-		(int)syscall(SYS_openat2, process->root_fd, path, &how, sizeof(how));
+	AUTO_CLOSE int path_fd = path_open_in_root(process->root_fd, path);
 	if (is_folder)
 		return openat(path_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return reopen_if_regular(path_fd);

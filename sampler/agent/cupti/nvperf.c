@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/util.h"
@@ -51,8 +52,8 @@ static bool load_siblings(void)
 			return fail(NOTICE_NVPERF_MISMATCH, loaded);
 		/* Every CUPTI has the first. Without its own, it would take whichever it finds. */
 		if (!is_loaded && !dlopen(sibling, RTLD_NOW) && i == 0)
-			return fail(access(sibling, F_OK) == 0 ? NOTICE_NVPERF_UNUSABLE
-							       : NOTICE_NO_NVPERF,
+			return fail(stat(sibling, &(struct stat){ 0 }) == 0 ? NOTICE_NVPERF_UNUSABLE
+									    : NOTICE_NO_NVPERF,
 				    dlerror());
 	}
 	return true;

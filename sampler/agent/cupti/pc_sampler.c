@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "sampler/agent/cupti/call_log.h"
+#include "sampler/agent/cupti/function_names.h"
 #include "sampler/agent/runtime/channel.h"
 #include "sampler/agent/state/state.h"
 
@@ -85,8 +86,6 @@ static void disable_and_free(struct pc_sampler *sampler, void (*read_tail)(struc
 	}
 	if (read_tail)
 		read_tail(sampler);
-	/* Function names are shared between records, and with kernel records: they are not freed.
-	 */
 	munmap(sampler, sizeof(*sampler));
 }
 
@@ -268,6 +267,11 @@ static void send_serialized_samples(const struct pc_sampler *sampler,
 /* Sorted, so that a function's name, which may run to kilobytes, is sent once for many records. */
 static void send_delivery(struct pc_sampler *sampler, const CUpti_PCSamplingData *data)
 {
+	size_t records = MIN(data->totalNumPcs, data->collectNumPcs);
+	for (size_t i = 0; i < records; i++) {
+		if (!i || data->pPcData[i].functionName != data->pPcData[i - 1].functionName)
+			function_names_keep(data->pPcData[i].functionName);
+	}
 	if (is_left_over(sampler))
 		return;
 	LOG("delivery: totalSamples=%" PRIu64
@@ -279,7 +283,6 @@ static void send_delivery(struct pc_sampler *sampler, const CUpti_PCSamplingData
 		return;
 	channel_count(COUNTER_DROPPED_SAMPLES, data->droppedSamples);
 	channel_count(COUNTER_NON_USER_SAMPLES, data->nonUsrKernelsTotalSamples);
-	size_t records = MIN(data->totalNumPcs, data->collectNumPcs);
 	if (settings.pc_sampling == PC_SAMPLING_SERIALIZED)
 		send_serialized_samples(sampler, data->pPcData, records);
 	for (size_t i = 0; i < records; i++)

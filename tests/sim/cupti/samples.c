@@ -24,9 +24,6 @@ struct record {
 	uint32_t samples[STALL_COUNT];
 };
 
-/* They are the client's to free, but few clients do; this keeps leak checkers quiet. */
-static VEC(char *) names_given;
-
 static double uniform(void)
 {
 	static unsigned short state[3];
@@ -140,13 +137,12 @@ static void make_records(struct sampler *sampler)
 	sim_table_clear(&sampler->decoded);
 }
 
+/* It becomes the client's, as cupti_pcsampling.h says, and is forgotten with the sampler. */
 static char *client_name(struct sampler *sampler, const char *name)
 {
 	char **copy = sim_table_put(&sampler->names, &name, sizeof(name), sizeof(*copy));
-	if (!*copy) {
+	if (!*copy)
 		*copy = sim_allocated(strdup(name));
-		vec_add(&names_given, *copy);
-	}
 	return *copy;
 }
 
