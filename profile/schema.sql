@@ -27,6 +27,7 @@ CREATE TABLE location(id INTEGER PRIMARY KEY, module_id INTEGER NOT NULL, addres
 -- of its model's root, which is "CLASS", "CLASS #2" for a second model of that class, or "NAME (CLASS)".
 -- 7 is the joint between the forward stack that made an autograd node and the frames that ran the node.
 -- 8 stands above the frames of a node whose forward stack is unknown, and 9 above recomputed forward code.
+-- 10 names the operators that a line of Inductor's wrapper runs, after the model's lines that it stands for.
 CREATE TABLE frame(
 	id INTEGER PRIMARY KEY, location_id INTEGER NOT NULL, function TEXT NOT NULL,
 	file TEXT NOT NULL, line INTEGER NOT NULL, role INTEGER NOT NULL);

@@ -17,9 +17,10 @@ static const char help[] =
 	"  --metric NAME   rank by time, samples, launches, cpu, idle, sync or bytes; the default is\n"
 	"                  time where kernels were timed, and samples by line, instruction or stall\n"
 	"  --by WHAT       a row for each kernel (the default), shape (launch configuration), line,\n"
-	"                  instruction, stall, caller, module (of PyTorch), range (of NVTX), process,\n"
-	"                  rank or gpu; for cpu, idle and sync the default is caller. A caller is your\n"
-	"                  host line that launched the work, and a line is one of a kernel's source\n"
+	"                  instruction, stall, caller, module or operator (of PyTorch), range (of\n"
+	"                  NVTX), process, rank or gpu; for cpu, idle and sync the default is caller.\n"
+	"                  A caller is your host line that launched the work, and a line is one of a\n"
+	"                  kernel's source\n"
 	"  --merge-layers  sum modules or ranges that differ only in a number, as layers.*.mlp\n"
 	"  -n ROWS         how many rows, 20 by default; 0 for all\n"
 	"  --json          print JSON\n"
@@ -38,11 +39,11 @@ static int check(struct reading *reading)
 	if (by < 0)
 		return usage_error(
 			"stats",
-			"--by is kernel, shape, line, instruction, stall, caller, module, range, process, rank or gpu, not '%s'",
+			"--by is kernel, shape, line, instruction, stall, caller, module, operator, range, process, rank or gpu, not '%s'",
 			reading->by);
 	if (reading->json && reading->csv)
 		return usage_error("stats", "give either --json or --csv");
-	if (reading->merges_layers && !grouping_is_tree(by))
+	if (reading->merges_layers && by != BY_MODULE && by != BY_RANGE)
 		return usage_error("stats", "--merge-layers needs --by module or --by range");
 	/* A script cannot build a tree from some of its rows. */
 	if ((reading->csv || (reading->json && grouping_is_tree(by))) && !reading->has_rows)
@@ -79,8 +80,10 @@ static struct error *print_rows(const struct reading *reading, json_t *rows)
 
 static struct error *print_tree(const struct reading *reading)
 {
-	CLEANUP(label_tree_deinit)
-	struct label_tree tree = { reading->groups.by == BY_MODULE ? FRAME_MODULE : FRAME_RANGE };
+	static const enum frame_kind kinds[] = {
+		[BY_MODULE] = FRAME_MODULE, [BY_RANGE] = FRAME_RANGE, [BY_OPERATOR] = FRAME_OPERATOR
+	};
+	CLEANUP(label_tree_deinit) struct label_tree tree = { kinds[reading->groups.by] };
 	TRY(label_tree_sum(&tree, &reading->run.profile, reading->metric));
 	struct tree_table table = { &tree, reading->metric, reading->merges_layers, reading->rows };
 	return reading->json || reading->csv ? print_rows(reading, tree_stats_rows(&table))

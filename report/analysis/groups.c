@@ -9,8 +9,9 @@
 #include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
 
-const char *const grouping_names[] = { "kernel",  "shape", "line", "instruction", "stall", "caller",
-				       "process", "rank",  "gpu",  "module",	  "range", NULL };
+const char *const grouping_names[] = { "kernel", "shape",    "line", "instruction", "stall",
+				       "caller", "process",  "rank", "gpu",	    "module",
+				       "range",	 "operator", NULL };
 
 bool grouping_is_below_kernel(enum grouping by)
 {
@@ -19,7 +20,7 @@ bool grouping_is_below_kernel(enum grouping by)
 
 bool grouping_is_tree(enum grouping by)
 {
-	return by == BY_MODULE || by == BY_RANGE;
+	return by == BY_MODULE || by == BY_RANGE || by == BY_OPERATOR;
 }
 
 bool grouping_is_of_gpus(enum grouping by)

@@ -17,9 +17,10 @@ enum grouping {
 	BY_PROCESS,
 	BY_RANK,
 	BY_GPU,
-	/* These two are trees: see label_tree.h. */
+	/* These three are trees: see label_tree.h. */
 	BY_MODULE,
 	BY_RANGE,
+	BY_OPERATOR,
 };
 /* Ends with NULL. */
 extern const char *const grouping_names[];

@@ -75,11 +75,11 @@ static struct error *find_module(struct label_tree *tree, const struct frame *fr
 	return NULL;
 }
 
-static struct error *find_range(struct label_tree *tree, const struct path *stack,
-				struct label_node **node)
+static struct error *find_nested(struct label_tree *tree, const struct path *stack,
+				 struct label_node **node)
 {
 	for (size_t i = 0; i < stack->depth && (!*node || (*node)->depth < DEEPEST); i++) {
-		if (stack->frames[i]->kind == FRAME_RANGE)
+		if (stack->frames[i]->kind == tree->kind)
 			TRY(descend(&tree->nodes, whole(stack->frames[i]->name), NULL, node));
 	}
 	return NULL;
@@ -101,8 +101,8 @@ static const char *name_of_rest(const struct label_tree *tree, const struct path
 {
 	if (stack->depth == 1 && stack->frames[0]->kind == FRAME_MARKER)
 		return "[unattributed]";
-	if (tree->kind == FRAME_RANGE)
-		return OUTSIDE_RANGES;
+	if (tree->kind != FRAME_MODULE)
+		return tree->kind == FRAME_RANGE ? OUTSIDE_RANGES : OUTSIDE_OPERATORS;
 	return charge.is_unlinked ? LABEL_UNLINKED_BACKWARD : OUTSIDE_MODULES;
 }
 
@@ -113,8 +113,8 @@ struct error *label_tree_node(struct label_tree *tree, const struct path *stack,
 	struct module_charge charge = path_module(stack);
 	*pass_ret = charge.pass;
 	*node_ret = NULL;
-	if (tree->kind == FRAME_RANGE) {
-		TRY(find_range(tree, stack, node_ret));
+	if (tree->kind != FRAME_MODULE) {
+		TRY(find_nested(tree, stack, node_ret));
 	} else if (charge.module) {
 		size_t known = table_count(&tree->nodes);
 		TRY(find_module(tree, charge.module, node_ret));

@@ -1,4 +1,4 @@
-/* A metric summed by the modules of PyTorch models, or by NVTX ranges, as a tree. */
+/* A metric summed by the modules of PyTorch models, by NVTX ranges or by operators, as a tree. */
 #pragma once
 
 #include "symbolize/join/model/modules.h"
@@ -6,6 +6,7 @@
 /* The top-level nodes of what has no module or range. With these, a tree holds the whole total. */
 #define OUTSIDE_MODULES "[outside modules]"
 #define OUTSIDE_RANGES "[outside ranges]"
+#define OUTSIDE_OPERATORS "[outside operators]"
 
 struct pass_amounts {
 	struct amount all, forward, backward;
@@ -15,7 +16,7 @@ struct pass_amounts {
 void pass_amounts_add(struct pass_amounts *sum, const struct pass_amounts *part);
 
 struct label_node {
-	/* A module's path, or for a root its model's name; or a range's name. */
+	/* A module's path, or for a root its model's name; or a range's or an operator's name. */
 	const char *name;
 	const char *class_name; /* "" for a range, and a container that is never called */
 	struct label_node *parent;
@@ -39,7 +40,7 @@ struct label_node {
 
 /* All zeroes but the kind is an empty one. It keeps no pointer into a profile. */
 struct label_tree {
-	enum frame_kind kind; /* FRAME_MODULE or FRAME_RANGE */
+	enum frame_kind kind; /* FRAME_MODULE, FRAME_RANGE or FRAME_OPERATOR */
 	/* Both of struct label_node, each after its parent. In `merged`, numbers have become '*'.
 	 */
 	struct table nodes, merged;

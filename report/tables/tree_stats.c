@@ -26,6 +26,15 @@ struct layout {
 	size_t name_width;
 };
 
+static const struct subject {
+	const char *heading, *lack;
+} subjects[] = {
+	[FRAME_MODULE] = { "MODULE", "No stack has a call of a PyTorch module. Try --by caller." },
+	[FRAME_RANGE] = { "RANGE",
+			  "No stack has an NVTX range. An attach cannot see them: use record -- COMMAND." },
+	[FRAME_OPERATOR] = { "OPERATOR", "No stack has an operator of PyTorch. Try --by caller." },
+};
+
 static void layout_deinit(struct layout *layout)
 {
 	free(layout->rows);
@@ -154,7 +163,7 @@ static void print_heading(struct layout *layout, FILE *out)
 			   shows_passes(layout) ? " FORWARD BACKWARD " : "",
 			   layout->has_recomputed ? "RECOMPUTED " : "", "SELF",
 			   metric == METRIC_LAUNCHES ? "LAUNCHES" : stats_share_heading(metric));
-	fputs(layout->table->tree->kind == FRAME_MODULE ? "MODULE\n" : "RANGE\n", out);
+	fprintf(out, "%s\n", subjects[layout->table->tree->kind].heading);
 	layout->name_width = stats_name_width(used, out);
 }
 
@@ -242,10 +251,7 @@ struct error *tree_stats_print(const struct tree_table *table, FILE *out)
 	}
 	stats_note_more(layout.order.count - shown, out);
 	if (!label_tree_has_labels(table->tree))
-		fputs(table->tree->kind == FRAME_MODULE
-			      ? "No stack has a call of a PyTorch module. Try --by caller.\n"
-			      : "No stack has an NVTX range. An attach cannot see them: use record -- COMMAND.\n",
-		      out);
+		fprintf(out, "%s\n", subjects[table->tree->kind].lack);
 	return NULL;
 }
 

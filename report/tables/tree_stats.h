@@ -1,4 +1,4 @@
-/* The table of modules, or of NVTX ranges. */
+/* The table of modules, NVTX ranges or operators. */
 #pragma once
 
 #include "report/analysis/label_tree.h"

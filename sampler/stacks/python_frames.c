@@ -51,6 +51,7 @@ void python_store_deinit(struct python_store *store)
 	table_deinit(&store->by_name);
 	vec_free(&store->programs);
 	vec_free(&store->calls);
+	inductor_store_deinit(&store->inductor);
 	vec_free(&store->excerpts);
 	vec_free(&store->frames);
 }
@@ -200,6 +201,8 @@ static struct error *name_location(const struct reading *reading, const struct c
 	};
 	(void)writer_insert(session->writer, frame, .location_id = known->id, .function = name,
 			    .file = file, .line = key.line, .role = ROLE_PYTHON);
+	TRY(inductor_add_frames(&reading->store->inductor, session, reading->python->process,
+				known->id, file, key.line));
 	return keep_source(reading, file);
 }
 

@@ -5,6 +5,7 @@
 #include "sampler/python/module_frames.h"
 #include "sampler/python/python_program.h"
 #include "sampler/python/python_runtime.h"
+#include "sampler/stacks/inductor_frames.h"
 
 struct python_frame {
 	int64_t location_id;
@@ -20,6 +21,7 @@ struct python_store {
 	struct table by_content, by_name; /* to locations */
 	python_programs programs;
 	VEC(struct python_call) calls;
+	struct inductor_store inductor;
 	VEC(struct snapshot_excerpt) excerpts;
 	/* Of the last snapshot, the innermost first. */
 	VEC(struct python_frame) frames;

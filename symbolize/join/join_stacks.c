@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "symbolize/host/aten_operators.h"
 #include "symbolize/join/join_state.h"
 
 typedef VEC(const struct frame *) frame_list;
@@ -71,7 +72,14 @@ static const struct frame *marker(struct join *join, const char *name)
 	return profile_frame(join->profile, FRAME_MARKER, name, "", "", 0, false);
 }
 
-static struct error *name_location(struct join *join, int64_t location_id)
+static struct error *add_operator(struct join *join, const char *name)
+{
+	return add_named_frame(
+		join, profile_frame(join->profile, FRAME_OPERATOR, name, "", "", 0, false));
+}
+
+static struct error *add_row(struct join *join, const struct frame_row *row, const char *module,
+			     bool inlined)
 {
 	static const enum frame_kind kinds[ROLE_COUNT] = {
 		[ROLE_NATIVE] = FRAME_HOST,
@@ -85,6 +93,20 @@ static struct error *name_location(struct join *join, int64_t location_id)
 		[ROLE_UNLINKED_BACKWARD] = FRAME_UNLINKED_BACKWARD,
 		[ROLE_RECOMPUTED] = FRAME_RECOMPUTED,
 	};
+	char name[LONGEST_OPERATOR];
+	if (row->role == ROLE_OPERATOR)
+		return add_operator(join, row->function);
+	if (row->role == ROLE_NATIVE && operator_of_function(row->function, name))
+		TRY(add_operator(join, name));
+	bool is_module = row->role == ROLE_MODULE;
+	const char *home = is_module || row->role == ROLE_PYTHON ? row->file : module;
+	return add_named_frame(join, profile_frame(join->profile, kinds[row->role], row->function,
+						   home, is_module ? "" : row->file,
+						   (uint32_t)row->line, inlined));
+}
+
+static struct error *name_location(struct join *join, int64_t location_id)
+{
 	if (!location_id)
 		return add_named_frame(join, marker(join, "[truncated]"));
 	const struct recording *recording = join->recording;
@@ -96,14 +118,8 @@ static struct error *name_location(struct join *join, int64_t location_id)
 		const struct frame_row *row = &recording->frame.items[i];
 		join->locations[location_id].is_joint |=
 			i == first && (row->role == ROLE_CAPTURE || row->role == ROLE_BACKWARD);
-		if (row->role == ROLE_INTERPRETER && !join->profile->keeps_interpreter_frames)
-			continue;
-		bool is_module = row->role == ROLE_MODULE;
-		const char *home = is_module || row->role == ROLE_PYTHON ? row->file : module;
-		TRY(add_named_frame(join,
-				    profile_frame(join->profile, kinds[row->role], row->function,
-						  home, is_module ? "" : row->file,
-						  (uint32_t)row->line, i > first)));
+		if (row->role != ROLE_INTERPRETER || join->profile->keeps_interpreter_frames)
+			TRY(add_row(join, row, module, i > first));
 	}
 	if (i > first)
 		return NULL;
@@ -130,6 +146,7 @@ struct call {
 	bool has_code;
 	size_t first_code; /* after the names of the thread and of ranges */
 	size_t entry; /* the first frame inside CUDA, or 0. The first frame of code is never it. */
+	const struct frame *last_operator;
 };
 
 static void note_frame(struct call *call, const struct named_frame *named, size_t index)
@@ -137,7 +154,16 @@ static void note_frame(struct call *call, const struct named_frame *named, size_
 	if (call->has_code && !call->entry && named->enters_cuda)
 		call->entry = index;
 	else if (!call->has_code && !frame_is_label(named->frame))
-		*call = (struct call){ true, index };
+		*call = (struct call){ true, index, 0, call->last_operator };
+}
+
+/* An operator is dispatched again below autograd, autocast and the like. It stands once. */
+static bool repeats_operator(struct call *call, const struct frame *frame)
+{
+	bool repeats = frame == call->last_operator;
+	if (frame_is_label(frame))
+		call->last_operator = frame->kind == FRAME_OPERATOR ? frame : NULL;
+	return repeats;
 }
 
 /*
@@ -194,6 +220,8 @@ static struct error *name_stack(struct join *join, int64_t stack_id, const struc
 			call = (struct call){ 0 };
 		}
 		for (size_t j = location->first; j < location->first + location->count; j++) {
+			if (repeats_operator(&call, join->named_frames.items[j].frame))
+				continue;
 			note_frame(&call, &join->named_frames.items[j], frames.count);
 			frames.items[frames.count++] = join->named_frames.items[j].frame;
 		}

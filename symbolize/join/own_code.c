@@ -6,6 +6,7 @@
 
 /* How well a frame serves as the caller; the later, the better. */
 enum fitness {
+	LABEL,
 	ANY_FRAME,
 	NATIVE_PACKAGE,
 	/* In a Python program, such a frame is more likely of what embeds the interpreter. */
@@ -58,6 +59,8 @@ static enum fitness python_fitness(const struct path *stack, size_t index,
 static enum fitness native_fitness(const struct path *stack, size_t index)
 {
 	const struct frame *frame = stack->frames[index];
+	if (frame_is_label(frame))
+		return LABEL;
 	/* A stub's caller is a host function that nvcc has made and named like the kernel. */
 	if (frame->kind != FRAME_HOST || frame->owner == OWNER_FRAMEWORK ||
 	    (index + 1 < stack->depth && strstr(stack->frames[index + 1]->name, "__device_stub_")))
@@ -70,7 +73,7 @@ static enum fitness native_fitness(const struct path *stack, size_t index)
 size_t path_caller_index(const struct path *stack)
 {
 	size_t caller = stack->depth - 1;
-	enum fitness best = ANY_FRAME;
+	enum fitness best = LABEL;
 	const struct frame *callee = NULL;
 	for (size_t i = stack->depth; best != OWN_CODE && i--;) {
 		const struct frame *frame = stack->frames[i];

@@ -13,8 +13,8 @@ struct fuzz_target {
 	bool (*feed)(const uint8_t *data, size_t size);
 };
 
-extern const struct fuzz_target fuzz_table, fuzz_fatbin, fuzz_cubin, fuzz_sass, fuzz_module,
-	fuzz_snapshot, fuzz_messages, fuzz_recording;
+extern const struct fuzz_target fuzz_table, fuzz_fatbin, fuzz_cubin, fuzz_sass, fuzz_inductor,
+	fuzz_module, fuzz_snapshot, fuzz_messages, fuzz_recording;
 
 /* The driver has this one. */
 void fuzz_seed(const void *data, size_t size);

@@ -1,6 +1,6 @@
 # make fuzz runs libFuzzer on each parser, or on those that FUZZ names, for FUZZ_SECONDS each.
 
-FUZZ_TARGETS := table fatbin cubin sass module snapshot messages recording
+FUZZ_TARGETS := table fatbin cubin sass inductor module snapshot messages recording
 FUZZ ?= $(FUZZ_TARGETS)
 FUZZ_SECONDS ?= 600
 FUZZ_TOOLS := $(filter-out tools/main.c,$(TOOL_SOURCES))

@@ -94,3 +94,27 @@ Test(caller, of_native_code_passes_over_templates_and_libraries)
 		      native("scale", "/job/app", "/job/app.cu"),
 		      native("__device_stub__Z5scalev", "/job/app", "/tmp/app.stub.c"));
 }
+
+static const struct frame *label(enum frame_kind kind, const char *name)
+{
+	return profile_frame(&profile, kind, name, "", "", 0, false);
+}
+
+Test(caller, is_never_a_label_and_in_backward_is_the_forward_line)
+{
+	const struct frame *mlp = label(FRAME_MODULE, "mlp (MLP)"),
+			   *backward = label(FRAME_BACKWARD, "[backward] MmBackward0"),
+			   *mm = label(FRAME_OPERATOR, "aten::mm"),
+			   *call = native("at::_ops::mm::call", "/env/libtorch_cpu.so", "");
+	assert_caller("MLP.forward", python("step", "/job/train.py"), mlp,
+		      python("MLP.forward", "/job/model.py"), TORCH, backward, mm, call);
+	assert_caller("at::_ops::mm::call", call, mm);
+}
+
+Test(caller, is_never_a_wrapper_in_a_cache_of_any_name)
+{
+	assert_caller(
+		"step", python("step", "/job/train.py"),
+		python("call",
+		       "/job/cache/fs/cfs3js7bshz7a6jc2afwarj3cbu4g6jucqvlpu2zjnz4modqz5if.py"));
+}
