@@ -303,7 +303,8 @@ static struct error *keep_cubin(struct importer *importer, struct candidate_cubi
 	TRY(cubin_store_add(&importer->store, &copy, &candidate->stored));
 	if (!candidate->stored)
 		return error_new("the cubins are too large for one recording");
-	return cubin_store_keep(&importer->store, candidate->stored, &importer->self);
+	AUTO_FREE char *path = realpath(candidate->path, NULL);
+	return cubin_store_keep(&importer->store, candidate->stored, &importer->self, path ?: "");
 }
 
 static int64_t describe(struct importer *importer)

@@ -76,6 +76,30 @@ static struct error *read_identity(struct process *process)
 	return process_read(process, &process->arguments, "cmdline");
 }
 
+/* Empty if it cannot be read. */
+static void read_link(const struct process *process, const char *name, char ret[PATH_MAX])
+{
+	ssize_t length = readlinkat(process->folder_fd, name, ret, PATH_MAX - 1);
+	ret[MAX(length, 0)] = '\0';
+}
+
+/* After a chroot, the kernel names files from our root and not from the process's own. */
+static const char *within_root(const char *root, const char *path)
+{
+	size_t length = strlen(root);
+	return length > 1 && starts_with(path, root) && path[length] == '/' ? path + length : path;
+}
+
+static struct error *read_working_folder(struct process *process)
+{
+	char root[PATH_MAX], folder[PATH_MAX];
+	read_link(process, "root", root);
+	read_link(process, "cwd", folder);
+	if (*folder)
+		TRY_ALLOC(process->working_folder = strdup(within_root(root, folder)));
+	return NULL;
+}
+
 struct error *process_init(struct process *process, pid_t pid)
 {
 	char folder[32];
@@ -94,6 +118,7 @@ struct error *process_init(struct process *process, pid_t pid)
 	if (process->root_fd < 0)
 		return error_advise(error_os(errno, "cannot look into process %d", pid),
 				    "Run gpusample record as root, with sudo.");
+	TRY(read_working_folder(process));
 	process->maps_fd = openat(process->folder_fd, "maps", O_RDONLY | O_CLOEXEC);
 	return process_refresh_mappings(process);
 }
@@ -103,6 +128,7 @@ void process_deinit(struct process *process)
 	close_descriptor(&process->folder_fd);
 	close_descriptor(&process->root_fd);
 	close_descriptor(&process->maps_fd);
+	free(TAKE(process->working_folder));
 	vec_free(&process->groups);
 	vec_free(&process->mappings);
 	bytes_deinit(&process->maps_text);
@@ -117,6 +143,8 @@ struct error *process_copy_rights(const struct process *process, struct process 
 	ret->group = process->group;
 	ret->capabilities = process->capabilities;
 	ret->root_fd = fcntl(process->root_fd, F_DUPFD_CLOEXEC, 0);
+	if (process->working_folder)
+		TRY_ALLOC(ret->working_folder = strdup(process->working_folder));
 	vec_each(group, &process->groups)
 		TRY(vec_add(&ret->groups, *group));
 	return NULL;
@@ -145,16 +173,12 @@ bool process_runs_same_program(const struct process *process)
 	return pread(process->maps_fd, &first, 1, 0) == 1;
 }
 
-/* After a chroot, the kernel names files from our root and not from the process's own. */
 static void shorten_paths(struct process *process)
 {
 	char root[PATH_MAX];
-	ssize_t length = readlinkat(process->folder_fd, "root", root, sizeof(root));
-	vec_each(mapping, &process->mappings) {
-		if (length > 1 && strncmp(mapping->path, root, (size_t)length) == 0 &&
-		    mapping->path[length] == '/')
-			mapping->path += length;
-	}
+	read_link(process, "root", root);
+	vec_each(mapping, &process->mappings)
+		mapping->path = within_root(root, mapping->path);
 }
 
 struct error *process_refresh_mappings(struct process *process)

@@ -23,6 +23,7 @@ struct process {
 	gid_t group;
 	VEC(gid_t) groups;
 	uint64_t capabilities;
+	char *working_folder;	      /* when it was opened; NULL if unknown */
 	struct bytes arguments;	      /* with any secrets: store/processes.c masks them */
 	VEC(struct mapping) mappings; /* in rising order */
 	struct bytes maps_text;

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "cubin/fatbin.h"
-#include "cubin/lines.h"
+#include "sampler/pc/cubin_sources.h"
 
 #define STORE_LIMIT ((size_t)512 << 20)
 
@@ -107,20 +107,17 @@ struct error *stored_cubins_agree(const struct stored_cubin *a, const struct sto
 }
 
 static struct error *keep_sources(struct cubin_store *store, const struct stored_cubin *stored,
-				  const struct process *process)
+				  const struct process *process, const char *file)
 {
 	CLEANUP(close_cubin) struct opened_cubin opened = { 0 };
 	if (!store->session->keep_sources)
 		return NULL;
 	TRY(open_cubin(stored, &opened));
-	vec_each(row, &opened.lines.rows)
-		TRY(session_keep_source(store->session, process, row->frame.file,
-					row->frame.file_size));
-	return NULL;
+	return cubin_sources_keep(store->session, process, &opened.lines, file);
 }
 
 struct error *cubin_store_keep(struct cubin_store *store, struct stored_cubin *cubin,
-			       const struct process *process)
+			       const struct process *process, const char *file)
 {
 	if (cubin->id)
 		return NULL;
@@ -130,5 +127,5 @@ struct error *cubin_store_keep(struct cubin_store *store, struct stored_cubin *c
 	cubin->id = writer_insert(store->session->writer, cubin, .hash = text,
 				  .size = (int64_t)cubin->size,
 				  .zstd = { cubin->zstd.data, (int64_t)cubin->zstd.size });
-	return keep_sources(store, cubin, process);
+	return keep_sources(store, cubin, process, file);
 }

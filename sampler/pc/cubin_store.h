@@ -23,9 +23,12 @@ void cubin_store_deinit(struct cubin_store *store);
 /* Takes `image` over. Gives NULL, and counts a loss, for a damaged cubin or a full store. */
 struct error *cubin_store_add(struct cubin_store *store, struct bytes *image,
 			      struct stored_cubin **ret);
-/* Puts the cubin into the recording, with the source files that it names, if it is not there. */
+/*
+ * Puts the cubin into the recording, with the source files that it names, if it is not there.
+ * `file` is the absolute path that it came from, or NULL for any of the process's.
+ */
 struct error *cubin_store_keep(struct cubin_store *store, struct stored_cubin *cubin,
-			       const struct process *process);
+			       const struct process *process, const char *file);
 
 /* The same for "$kernel$callee" and for "callee", since CUPTI may use either. */
 uint64_t function_symbol_hash(const char *symbol);

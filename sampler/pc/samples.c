@@ -74,7 +74,7 @@ static struct error *write_function(struct sample_tracker *tracker,
 	if (function->row.ambiguous) {
 		TRY(warn_of_twins(tracker, function->row.symbol));
 	} else if (function->cubin) {
-		TRY(cubin_store_keep(tracker->store, function->cubin, tracker->process));
+		TRY(cubin_store_keep(tracker->store, function->cubin, tracker->process, NULL));
 		function->row.cubin_id = function->cubin->id;
 	}
 	writer_put(tracker->store->session->writer, function, &function->row);

@@ -46,7 +46,7 @@ struct finder {
 	struct table lookups; /* by the module's id */
 	host_frames frames;
 	uint64_t pass;
-	bool is_last_pass, gives_up;
+	bool seeks_sources, is_last_pass, gives_up;
 };
 
 static struct error *add_frame(struct naming_job *job, char *function, const char *file,
@@ -82,6 +82,9 @@ static struct error *find_in_module(struct finder *finder, struct naming_job *jo
 	if (!debug_lookup_prepare(lookup, &job->origin->process, finder->gives_up))
 		return NULL;
 	TRY(debug_lookup_frames(lookup, &job->origin->process, job->address, &finder->frames));
+	if (finder->seeks_sources)
+		TRY(debug_lookup_sources(lookup, &job->origin->process, job->address,
+					 &finder->frames));
 	job->warning = TAKE(lookup->warning);
 	vec_each(frame, &finder->frames)
 		TRY(add_frame(job, function_name(job, frame), frame->file, frame->line));
@@ -139,7 +142,7 @@ static void await_news(struct code_names *names, bool has_open_jobs)
 static void *find_names(void *argument)
 {
 	struct code_names *names = argument;
-	struct finder finder = { 0 };
+	struct finder finder = { .seeks_sources = names->session->keep_sources };
 	AUTO_VEC naming_jobs jobs = { 0 };
 	while (!names->is_closing || jobs.count) {
 		pthread_mutex_lock(&names->lock);

@@ -4,6 +4,7 @@
 
 #include "sampler/stacks/debug_files.h"
 #include "sampler/stacks/debuginfod.h"
+#include "sampler/store/source_search.h"
 
 static void warn(struct debug_lookup *lookup, struct error *warning)
 {
@@ -94,8 +95,46 @@ struct error *debug_lookup_frames(struct debug_lookup *lookup, const struct proc
 	return NULL;
 }
 
+static struct error *seek_source(struct debug_lookup *lookup, const struct process *process,
+				 uint64_t address, const struct host_frame *frame, const char **ret)
+{
+	CLEANUP(source_clues_deinit) struct source_clues clues = { 0 };
+	TRY(debug_info_clues(&lookup->info, address, frame, &clues));
+	CLEANUP(found_source_deinit) struct found_source found;
+	TRY(source_search(process, lookup->module->path, frame->file, &clues, &found));
+	if (found.path)
+		TRY_ALLOC(*ret = arena_string(&lookup->sources.arena, found.path));
+	if (found.warning && !lookup->has_missed_source && !lookup->warning) {
+		lookup->has_missed_source = true;
+		lookup->warning = TAKE(found.warning);
+	}
+	return NULL;
+}
+
+struct error *debug_lookup_sources(struct debug_lookup *lookup, const struct process *process,
+				   uint64_t address, host_frames *frames)
+{
+	vec_each(frame, frames) {
+		if (!source_path_is_relative(frame->file) ||
+		    !source_may_lie_near(lookup->module->path))
+			continue;
+		bool added;
+		/* Each unit may have been compiled in another folder. */
+		uint64_t key[] = { debug_info_unit(&lookup->info, address),
+				   (uintptr_t)frame->file };
+		const char **path =
+			table_put(&lookup->sources, key, sizeof(key), sizeof(*path), &added);
+		TRY_ALLOC(path);
+		if (added)
+			TRY(seek_source(lookup, process, address, frame, path));
+		frame->file = *path ?: frame->file;
+	}
+	return NULL;
+}
+
 void debug_lookup_deinit(struct debug_lookup *lookup)
 {
+	table_deinit(&lookup->sources);
 	if (lookup->download)
 		end_download(lookup);
 	debug_info_deinit(&lookup->info);

@@ -14,6 +14,8 @@ struct debug_lookup {
 	struct host_module file, separate, supplement;
 	struct debug_info info;
 	struct debug_download *download;
+	struct table sources; /* from a relative path to the absolute one, or to NULL */
+	bool has_missed_source;
 	/* For the user to take. */
 	struct error *warning;
 };
@@ -27,4 +29,7 @@ bool debug_lookup_prepare(struct debug_lookup *lookup, const struct process *pro
 /* As debug_info_lookup. Without a file that is fit to read, the one frame is empty. */
 struct error *debug_lookup_frames(struct debug_lookup *lookup, const struct process *process,
 				  uint64_t address, host_frames *frames);
+/* Makes the relative paths of those frames absolute, where their files can be found. */
+struct error *debug_lookup_sources(struct debug_lookup *lookup, const struct process *process,
+				   uint64_t address, host_frames *frames);
 void debug_lookup_deinit(struct debug_lookup *lookup);

@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "profile/origin.h"
+#include "sampler/store/source_search.h"
 #include "symbolize/host/demangle.h"
 
 #define CLOCK_TOLERANCE (20 * MICROSECOND)
 
 enum {
-	LARGEST_SOURCE = 4 << 20,
 	ALL_SOURCES = 64 << 20,
 	MOST_WARNINGS = 100
 };
@@ -19,7 +19,7 @@ struct kept_source {
 	int64_t id;
 	uint64_t size;
 	bool changed;
-	uint64_t hash; /* of a text that is in no file */
+	uint64_t hash; /* of a text without an absolute path */
 };
 
 void session_deinit(struct session *session)
@@ -166,7 +166,7 @@ struct error *session_warn(struct session *session, enum bearing bearing, struct
 struct error *session_keep_source(struct session *session, const struct process *process,
 				  const char *path, uint64_t compiled_size)
 {
-	if (!session->keep_sources || !path || path[0] != '/')
+	if (!session->keep_sources || !path || path[0] != '/' || source_path_is_relative(path))
 		return NULL;
 	bool added;
 	struct kept_source *kept =
@@ -211,4 +211,33 @@ struct error *session_keep_text(struct session *session, const char *name, const
 	*kept = (struct kept_source){ row.id, text->size, row.changed, hash };
 	session->source_bytes += text->size;
 	return NULL;
+}
+
+struct error *session_keep_relative_source(struct session *session, const char *path,
+					   const struct bytes *text)
+{
+	bool added;
+	struct kept_source *kept =
+		table_put(&session->sources, path, strlen(path), sizeof(*kept), &added);
+	TRY_ALLOC(kept);
+	uint64_t hash = XXH3_64bits(text->data, text->size);
+	if (added && text->size && session->source_bytes <= ALL_SOURCES) {
+		kept->id = writer_insert(session->writer, source, .path = path,
+					 .text = { text->data, (int64_t)text->size });
+		session->source_bytes += text->size;
+	}
+	if (added)
+		kept->hash = hash;
+	if (hash == kept->hash || kept->changed)
+		return NULL;
+	kept->changed = true;
+	if (kept->id)
+		(void)writer_insert(session->writer, source, kept->id, path, { "", 0 }, true);
+	return session_warn(
+		session, ON_SAMPLES | IN_LINES,
+		error_advise(
+			error_new(
+				"There is no source text for %.500s, because several files were compiled under that relative path.",
+				path),
+			"Build them from one folder, or with absolute paths."));
 }

@@ -28,6 +28,7 @@ struct session {
 
 	struct table kernels, stalls, warnings, counters, sources, host_cells;
 	size_t source_bytes;
+	bool has_missed_gpu_source;
 };
 
 void session_deinit(struct session *session);
@@ -59,3 +60,9 @@ struct error *session_keep_source(struct session *session, const struct process 
 /* The same for a text that is in no file. A second text under one name is marked as changed. */
 struct error *session_keep_text(struct session *session, const char *name,
 				const struct bytes *text);
+/*
+ * Keeps `text`, which is empty if it was not found, under a path that is not absolute. A path that
+ * has stood for different texts gets none.
+ */
+struct error *session_keep_relative_source(struct session *session, const char *path,
+					   const struct bytes *text);

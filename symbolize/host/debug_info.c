@@ -255,6 +255,61 @@ struct error *debug_info_lookup(struct debug_info *info, uint64_t address, host_
 			    &frames->items[frames->count - 1]);
 }
 
+uint64_t debug_info_unit(const struct debug_info *info, uint64_t address)
+{
+	const struct die_range *range = vec_floor(&info->units, start, address);
+	return range && address < range->end ? range->die : 0;
+}
+
+struct clue_walk {
+	struct debug_info *info;
+	Dwarf_Die *unit;
+	Dwarf_Files *files;
+	const char *file;
+	struct source_clues *clues;
+	struct error *error;
+};
+
+static int add_clue(Dwarf_Die *function, void *argument)
+{
+	struct clue_walk *walk = argument;
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+	int line;
+	if (dwarf_hasattr_integrate(function, DW_AT_artificial) ||
+	    dwarf_decl_line(function, &line) != 0 ||
+	    dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &number) !=
+		    0)
+		return DWARF_CB_OK;
+	/* A split unit's files are its skeleton's. */
+	const char *file = walk->files ? dwarf_filesrc(walk->files, number, NULL, NULL)
+				       : dwarf_decl_file(function);
+	struct host_frame place = { 0 };
+	walk->error = set_position(walk->info, walk->unit, file, (uint64_t)MAX(line, 0), &place);
+	if (!walk->error && place.file == walk->file)
+		walk->error = source_clues_add(walk->clues, string_attribute(function, DW_AT_name),
+					       place.line, place.line);
+	return walk->error ? DWARF_CB_ABORT : DWARF_CB_OK;
+}
+
+struct error *debug_info_clues(struct debug_info *info, uint64_t address,
+			       const struct host_frame *frame, struct source_clues *ret)
+{
+	Dwarf_Die unit;
+	if (!find_die(info->view.dwarf, &info->units, address, &unit))
+		return NULL;
+	struct unit_index *index = table_find(
+		&info->indexes, &(Dwarf_Off){ dwarf_dieoffset(&unit) }, sizeof(Dwarf_Off));
+	bool is_split = index && index->split.view.dwarf;
+	struct clue_walk walk = { info, &unit, .file = frame->file, .clues = ret };
+	if (is_split)
+		dwarf_getsrcfiles(&unit, &walk.files, NULL);
+	dwarf_getfuncs(is_split ? &index->split.die : &unit, add_clue, &walk, 0);
+	TRY(walk.error);
+	/* With line tables alone, there is only the function at hand. */
+	return source_clues_add(ret, ret->landmarks.count ? NULL : frame->symbol, 1, frame->line);
+}
+
 void debug_info_deinit(struct debug_info *info)
 {
 	table_each(struct unit_index, index, &info->indexes) {

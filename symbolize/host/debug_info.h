@@ -1,6 +1,7 @@
 /* From a host address to functions, inlined ones included, with files and lines. */
 #pragma once
 
+#include "symbolize/host/source_clues.h"
 #include "symbolize/host/split_dwarf.h"
 
 struct die_range {
@@ -43,4 +44,9 @@ typedef VEC(struct host_frame) host_frames;
 
 /* Replaces the contents of `frames` with at least one frame, the outermost first. */
 struct error *debug_info_lookup(struct debug_info *info, uint64_t address, host_frames *frames);
+/* A number for the compilation unit around `address`, or 0. */
+uint64_t debug_info_unit(const struct debug_info *info, uint64_t address);
+/* What the unit around `address` tells of the file of one of the frames there. */
+struct error *debug_info_clues(struct debug_info *info, uint64_t address,
+			       const struct host_frame *frame, struct source_clues *ret);
 void debug_info_deinit(struct debug_info *info);
