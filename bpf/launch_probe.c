@@ -121,6 +121,14 @@ struct error *launch_probe_set_python(struct launch_probe *probe, uint32_t proce
 		       : error_os(errno, "cannot tell the eBPF program of Python");
 }
 
+struct error *launch_probe_set_cgo(struct launch_probe *probe, uint32_t process,
+				   const struct cgo_switch *cgo)
+{
+	return store(probe->object->maps.cgo_switches, &(uint64_t){ process }, cgo)
+		       ? NULL
+		       : error_os(errno, "cannot tell the eBPF program of Go");
+}
+
 /* If the table is full, the shape goes on without stacks, and is still counted. */
 void launch_probe_set_control(struct launch_probe *probe, const struct launch_shape *shape,
 			      const struct launch_control *control)

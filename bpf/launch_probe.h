@@ -35,9 +35,11 @@ struct error *launch_probe_add_process(struct launch_probe *probe, uint32_t proc
 void launch_probe_remove_process(struct launch_probe *probe, uint32_t process);
 /* All its calls so far that found the ring full. */
 uint64_t launch_probe_lost(const struct launch_probe *probe, uint32_t process);
-/* As stack_probe_set_python. */
+/* As stack_probe_set_python and stack_probe_set_cgo. */
 struct error *launch_probe_set_python(struct launch_probe *probe, uint32_t process,
 				      const struct python_layout *layout);
+struct error *launch_probe_set_cgo(struct launch_probe *probe, uint32_t process,
+				   const struct cgo_switch *cgo);
 /* NULL forgets the shape. */
 void launch_probe_set_control(struct launch_probe *probe, const struct launch_shape *shape,
 			      const struct launch_control *control);

@@ -7,6 +7,7 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/go_walk.h"
 #include "bpf/python_walk.h"
 
 /* The kernel lends bpf_probe_read_user only to programs under a GPL-compatible licence. */
@@ -81,6 +82,14 @@ struct {
 	__type(key, __u64);
 	__type(value, struct python_layout);
 } pythons SEC(".maps");
+
+/* By cookie. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MOST_PYTHONS);
+	__type(key, __u64);
+	__type(value, struct cgo_switch);
+} cgo_switches SEC(".maps");
 
 /* By the low bits of the thread's id. */
 struct {
@@ -163,6 +172,19 @@ DRAFT_INLINE __u32 own_id_of(struct task_struct *task)
 	return BPF_CORE_READ(number, nr);
 }
 
+__noinline int copy_goroutine(struct snapshot_draft *draft)
+{
+	if (!draft)
+		return 0;
+	__u64 cookie = draft->snapshot.cookie;
+	const struct cgo_switch *cgo = bpf_map_lookup_elem(&cgo_switches, &cookie);
+	if (cgo) {
+		draft->cgo = *cgo;
+		go_copy_goroutine(draft);
+	}
+	return 0;
+}
+
 /* As the recorder sees it, or 0. The helper for this knows only the task's own namespace. */
 DRAFT_INLINE __u32 id_of(struct task_struct *task)
 {
@@ -239,6 +261,7 @@ DRAFT_INLINE int send_snapshot(struct snapshot_draft *draft, const struct pt_reg
 	snapshot->bx = registers->rbx;
 	bpf_get_current_comm(snapshot->thread_name, sizeof(snapshot->thread_name));
 	copy_stack(draft);
+	copy_goroutine(draft);
 	copy_python_frames(draft);
 
 	/* A wake-up costs the target more than the copy, and the recorder comes by anyway. */

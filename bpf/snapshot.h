@@ -8,6 +8,8 @@
 /* At most this many pages are copied, from at most SNAPSHOT_SPAN_PAGES above the stack pointer. */
 #define SNAPSHOT_MAX_PAGES 128
 #define SNAPSHOT_SPAN_PAGES 2048
+/* From this number on, pages count from that of `goroutine_sp`. */
+#define SNAPSHOT_GOROUTINE_PAGE 0x8000
 #define SNAPSHOT_MAX_PYTHON_FRAMES 4096
 #define SNAPSHOT_MAX_EXCERPTS 4096
 #define SNAPSHOT_LONGEST_EXCERPT (1 << 16)
@@ -39,6 +41,11 @@ struct block_budget {
 	__u32 counts[BLOCK_PLACES];
 };
 
+/* Where a process has the function with which Go calls C; see bpf/go_walk.h. */
+struct cgo_switch {
+	__u64 start, size;
+};
+
 /*
  * `data_size` bytes follow: the pages, the Python frames from the innermost on, the bytes of the
  * excerpts, and the list of the excerpts. All sizes are multiples of 8.
@@ -50,6 +57,8 @@ struct snapshot {
 	/* Up to Python 3.11: the record that the innermost run of the interpreter keeps on the
 	 * stack. */
 	__u64 python_c_frame;
+	/* Under a call from Go: that function's stack pointer, and what it was before. Or 0. */
+	__u64 cgo_sp, goroutine_sp;
 	__u32 correlation, data_size;
 	__u32 page_count, python_frame_count, excerpt_count;
 	__u32 python_is_cut; /* there were more frames */

@@ -54,6 +54,7 @@ struct snapshot_draft {
 	/* pthread_self(), which on x86-64 is the base of the segment fs. */
 	__u64 thread;
 	struct python_layout python;
+	struct cgo_switch cgo;
 
 	/* Where the loops have come to. */
 	__u64 interpreter, thread_state, frame;
@@ -126,7 +127,7 @@ DRAFT_INLINE __u64 draft_stack_span(const struct snapshot_draft *draft, __u64 fi
 DRAFT_INLINE void draft_begin(struct snapshot_draft *draft)
 {
 	struct snapshot *snapshot = &draft->snapshot;
-	snapshot->python_c_frame = 0;
+	snapshot->python_c_frame = snapshot->cgo_sp = snapshot->goroutine_sp = 0;
 	snapshot->data_size = snapshot->page_count = snapshot->python_frame_count = 0;
 	snapshot->excerpt_count = snapshot->python_is_cut = 0;
 	draft->excerpts_fetched = draft->is_contiguous = draft->is_in_interrupt = 0;

@@ -44,22 +44,30 @@ static inline bool snapshot_is_sound(const struct snapshot *snapshot, size_t siz
 	return true;
 }
 
-/* Reads 8 bytes of the thread's stack; false if they were not copied. */
+/* NULL if it was not copied. The snapshot must have a page. */
+static inline const uint8_t *snapshot_page(const struct snapshot *snapshot, uint64_t number)
+{
+	/* A page lies at its own number, or before it by as many pages as were left out. */
+	for (uint64_t slot = MIN(number, snapshot->page_count - 1) + 1; slot--;) {
+		if (snapshot->page_numbers[slot] == number)
+			return snapshot_data(snapshot) + slot * SNAPSHOT_PAGE_SIZE;
+	}
+	return NULL;
+}
+
+/* Reads 8 bytes of the thread's stack or its goroutine's; false if they were not copied. */
 static inline bool snapshot_read(const void *memory, uint64_t address, uint64_t *ret)
 {
 	const struct snapshot *snapshot = memory;
-	uint64_t page = address / SNAPSHOT_PAGE_SIZE - snapshot->sp / SNAPSHOT_PAGE_SIZE;
 	if (address % sizeof(*ret) || !snapshot->page_count)
 		return false;
-	/* A page lies at its own number, or before it by as many pages as were left out. */
-	for (uint64_t slot = MIN(page, snapshot->page_count - 1) + 1; slot--;) {
-		if (snapshot->page_numbers[slot] == page) {
-			memcpy(ret,
-			       snapshot_data(snapshot) + slot * SNAPSHOT_PAGE_SIZE +
-				       address % SNAPSHOT_PAGE_SIZE,
-			       sizeof(*ret));
-			return true;
-		}
-	}
-	return false;
+	uint64_t number = address / SNAPSHOT_PAGE_SIZE,
+		 own = number - snapshot->sp / SNAPSHOT_PAGE_SIZE,
+		 other = number - snapshot->goroutine_sp / SNAPSHOT_PAGE_SIZE;
+	const uint8_t *page = own < SNAPSHOT_GOROUTINE_PAGE ? snapshot_page(snapshot, own) : NULL;
+	if (!page && snapshot->cgo_sp && other < SNAPSHOT_MAX_PAGES)
+		page = snapshot_page(snapshot, SNAPSHOT_GOROUTINE_PAGE + other);
+	if (page)
+		memcpy(ret, page + address % SNAPSHOT_PAGE_SIZE, sizeof(*ret));
+	return page;
 }

@@ -102,6 +102,17 @@ struct error *stack_probe_set_python(struct stack_probe *probe, uint64_t cookie,
 	return NULL;
 }
 
+struct error *stack_probe_set_cgo(struct stack_probe *probe, uint64_t cookie,
+				  const struct cgo_switch *cgo)
+{
+	int map = bpf_map__fd(probe->program->maps.cgo_switches);
+	if (!cgo)
+		(void)bpf_map_delete_elem(map, &cookie);
+	else if (bpf_map_update_elem(map, &cookie, cgo, BPF_ANY) != 0)
+		return error_os(errno, "cannot tell the eBPF program of Go");
+	return NULL;
+}
+
 int stack_probe_host_program(const struct stack_probe *probe)
 {
 	return bpf_program__fd(probe->program->progs.on_host_event);

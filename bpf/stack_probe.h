@@ -27,6 +27,9 @@ struct error *stack_probe_attach(struct stack_probe *probe, pid_t pid, int fd, u
 /* Snapshots with that cookie get Python frames from now on; with a NULL layout, no longer. */
 struct error *stack_probe_set_python(struct stack_probe *probe, uint64_t cookie,
 				     const struct python_layout *layout);
+/* Likewise for the stack of the goroutine that has called C. */
+struct error *stack_probe_set_cgo(struct stack_probe *probe, uint64_t cookie,
+				  const struct cgo_switch *cgo);
 
 /* The program for a perf event: one of the CPU clock, or one for each context switch. */
 int stack_probe_host_program(const struct stack_probe *probe);

@@ -14,7 +14,7 @@ struct agentless_program {
 	struct session *session;
 	struct process process;
 	struct stack_reader reader;
-	bool has_announced_python;
+	bool has_announced_python, has_announced_cgo;
 	/* These two are 0 before the first launch. */
 	struct recorded_process *recorded;
 	int64_t gpu_id;
@@ -30,8 +30,13 @@ struct agentless_program {
 	struct agent_shared *counts;
 };
 
-static struct error *announce_python(struct agentless_program *program)
+static struct error *announce_runtimes(struct agentless_program *program)
 {
+	if (!program->has_announced_cgo && program->reader.cgo.size) {
+		program->has_announced_cgo = true;
+		TRY(launch_probe_set_cgo(program->origin.probe, program->origin.number,
+					 &program->reader.cgo));
+	}
 	if (program->has_announced_python || !program->reader.python.module_id)
 		return NULL;
 	program->has_announced_python = true;
@@ -47,7 +52,7 @@ static struct error *look_into_process(struct agentless_program *program)
 	if (program->counts == MAP_FAILED)
 		return &error_no_memory;
 	TRY(stack_reader_init(&program->reader, program->origin.store, &program->process));
-	return announce_python(program);
+	return announce_runtimes(program);
 }
 
 struct error *agentless_program_open(const struct probed_origin *origin,
@@ -82,6 +87,7 @@ void agentless_program_close(struct agentless_program *program)
 		launch_probe_set_control(program->origin.probe, &pool, NULL);
 	}
 	error_free(launch_probe_set_python(program->origin.probe, program->origin.number, NULL));
+	error_free(launch_probe_set_cgo(program->origin.probe, program->origin.number, NULL));
 	table_deinit(&program->shapes);
 	table_deinit(&program->kernels);
 	launch_tracker_deinit(&program->launches);
@@ -107,7 +113,7 @@ struct error *agentless_program_add_stack(struct agentless_program *program,
 {
 	int64_t stack_id;
 	TRY(stack_reader_add(&program->reader, snapshot, &stack_id));
-	TRY(announce_python(program));
+	TRY(announce_runtimes(program));
 	program->session->stacks++;
 	return launch_tracker_add_stack(&program->launches, snapshot->correlation, stack_id);
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "bpf/python_layout.h"
+#include "bpf/snapshot.h"
 
 enum {
 	SNAPSHOT_LANES = 8,
@@ -28,8 +29,9 @@ struct snapshot_area {
 	 * mincore. */
 	uint32_t has_harmless_filter;
 	/* Written by the recorder once, at any time: first the layout, then the flag. */
-	_Atomic uint32_t has_python;
+	_Atomic uint32_t has_python, has_cgo;
 	struct python_layout python;
+	struct cgo_switch cgo;
 
 	struct snapshot_lane lanes[SNAPSHOT_LANES];
 	uint8_t lane_bytes[SNAPSHOT_LANES][SNAPSHOT_LANE_SIZE];

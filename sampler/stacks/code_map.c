@@ -7,8 +7,14 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "sampler/python/python_runtime.h"
+#include "symbolize/host/epilogue.h"
 
 #define SEARCH_INTERVAL (4 * MILLISECOND)
+
+enum {
+	/* The bytes after a place in generated code that show whether the code has changed. */
+	WATCHED_CODE = 56
+};
 
 /* An executable mapping that a stack has passed through. */
 struct code_region {
@@ -32,6 +38,8 @@ void code_map_deinit(struct code_map *map)
 	vec_each(region, &map->regions)
 		free_region(*region);
 	vec_free(&map->regions);
+	if (map->has_sought_memory)
+		close_descriptor(&map->memory_fd);
 }
 
 void code_map_turn_to(struct code_map *map, uint64_t time)
@@ -121,19 +129,90 @@ static struct error *add_region(struct code_map *map, uint64_t address, struct c
 	return NULL;
 }
 
-static struct error *describe_place(struct code_place *place)
+/* Reading another kind of mapping could bring pages back from the GPU. */
+struct code_span {
+	int fd;
+	uint64_t start, end; /* as the file counts */
+};
+
+static size_t read_span(const void *context, uint64_t address, void *ret, size_t size)
+{
+	const struct code_span *span = context;
+	if (address < span->start || address >= span->end)
+		return 0;
+	ssize_t count = pread(span->fd, ret, MIN(size, span->end - address), (off_t)address);
+	return count < 0 ? 0 : (size_t)count;
+}
+
+/* `last` is the place's address as the span counts. */
+static void guess_rule(struct code_place *place, const struct code_span *span, uint64_t last,
+		       bool is_in_call)
+{
+	place->rule = epilogue_rule_at(read_span, span, last + is_in_call, is_in_call);
+	place->source = place->rule.cfa.kind ? RULE_OF_EPILOGUE : RULE_OF_FRAME_POINTER;
+	if (place->source == RULE_OF_FRAME_POINTER)
+		place->rule = frame_pointer_rule();
+}
+
+/* A compiler may put new code in the place of old at any time, so this is done in each round. */
+static void describe_generated(struct code_map *map, const struct mapping *mapping,
+			       struct code_place *place, bool is_in_call)
+{
+	if (!map->has_sought_memory)
+		map->memory_fd = openat(map->process->folder_fd, "mem", O_RDONLY | O_CLOEXEC);
+	map->has_sought_memory = true;
+	struct code_span span = { map->memory_fd, mapping->start, mapping->end };
+	uint8_t code[LONGEST_CALL + WATCHED_CODE] = { 0 };
+	uint64_t first = place->address + 1 - LONGEST_CALL,
+		 missing = MAX(first, span.start) - first;
+	bool is_read = read_span(&span, first + missing, code + missing, sizeof(code) - missing),
+	     is_known = place->read_in_round;
+	uint64_t version = XXH3_64bits(code, sizeof(code));
+	place->read_in_round = map->round + 1;
+	if (is_known && (!is_read || version == place->version))
+		return;
+	*place = (struct code_place){ place->module, place->address, version,
+				      .read_in_round = place->read_in_round,
+				      .ends_call = !is_read || unwind_is_call(code) };
+	guess_rule(place, &span, place->address, is_in_call);
+}
+
+/* Gives false if the address is not Go's. */
+static bool describe_go(struct code_place *place, bool is_in_call)
+{
+	struct go_function function;
+	if (!go_function_at(&place->module->go, place->address, &function))
+		return false;
+	if (is_in_call && function.start == place->module->cgo_switch.start)
+		place->source = RULE_OF_GO_SWITCH;
+	if (place->source == RULE_OF_GO_SWITCH || !function.switches_stacks)
+		place->rule = function.rule;
+	/* A goroutine starts with a return address that no call has left. */
+	place->rule.is_outermost = function.rule.is_outermost;
+	place->ends_call |= function.rule.is_outermost;
+	return true;
+}
+
+static struct error *describe_place(const struct mapping *mapping, struct code_place *place,
+				    bool is_in_call)
 {
 	struct code_module *module = place->module;
+	uint64_t offset = place->address += mapping->offset - mapping->start;
 	/* What cannot be looked at gets the benefit of the doubt, and ends the stack. */
 	place->ends_call = true;
 	if (!module->readable || code_module_is_outdated(module) ||
-	    !host_module_address(&module->file, place->address, &place->address))
+	    !host_module_address(&module->file, offset, &place->address))
 		return NULL;
 	place->rule = unwind_rule_at(module->cfi, place->address);
 	uint8_t code[LONGEST_CALL];
 	if (module->has_code && !place->rule.is_signal_frame &&
 	    host_module_read(&module->file, place->address + 1 - sizeof(code), code, sizeof(code)))
 		place->ends_call = unwind_is_call(code);
+	struct code_span span = { module->file.fd, mapping->offset,
+				  mapping->offset + mapping->end - mapping->start };
+	if (!place->rule.cfa.kind && !place->rule.is_outermost && module->has_code &&
+	    !describe_go(place, is_in_call))
+		guess_rule(place, &span, offset, is_in_call);
 	place->is_interpreter = python_owns_file(module->path);
 	if (!module->holds_python)
 		return NULL;
@@ -145,17 +224,21 @@ static struct error *describe_place(struct code_place *place)
 		       : python_owns_address(&module->file, place->address, &place->is_interpreter);
 }
 
-static struct error *find_place(struct code_region *region, uint64_t address,
-				struct code_place **ret)
+static struct error *find_place(struct code_map *map, struct code_region *region, uint64_t address,
+				bool is_in_call, struct code_place **ret)
 {
 	bool added;
-	TRY_ALLOC(*ret = table_put(&region->places, &address, sizeof(address), sizeof(**ret),
-				   &added));
-	if (!added)
-		return NULL;
-	(*ret)->module = region->module;
-	(*ret)->address = address - region->mapping.start + region->mapping.offset;
-	return describe_place(*ret);
+	uint64_t key = address << 1 | is_in_call;
+	struct code_place *place = *ret =
+		table_put(&region->places, &key, sizeof(key), sizeof(*place), &added);
+	TRY_ALLOC(place);
+	if (added)
+		*place = (struct code_place){ region->module, address };
+	if (!region->module->is_generated)
+		return added ? describe_place(&region->mapping, place, is_in_call) : NULL;
+	if (place->read_in_round != map->round + 1)
+		describe_generated(map, &region->mapping, place, is_in_call);
+	return NULL;
 }
 
 static bool holds(const struct code_region *region, uint64_t address)
@@ -192,9 +275,12 @@ struct error *code_map_find(struct code_map *map, uint64_t address, bool is_in_c
 		if (!holds(*region, address))
 			continue;
 		struct code_place *place;
-		TRY(find_place(*region, address, &place));
-		/* A return address follows a call, and in the wrong library it seldom does. */
-		if (is_in_call && !place->ends_call)
+		TRY(find_place(map, *region, address, is_in_call, &place));
+		/*
+		 * A return address follows a call, and in the wrong library it seldom does. A JVM's
+		 * interpreter pushes one and jumps.
+		 */
+		if (is_in_call && !place->ends_call && !place->module->is_generated)
 			continue;
 		if (*ret &&
 		    ((*ret)->module != place->module || (*ret)->address != place->address)) {

@@ -7,11 +7,21 @@
 #include "sampler/stacks/code_modules.h"
 #include "symbolize/host/unwind.h"
 
+enum rule_source {
+	RULE_OF_TABLE,
+	RULE_OF_GO_SWITCH, /* it holds on the goroutine's stack */
+	/* These two are guesses. */
+	RULE_OF_EPILOGUE,
+	RULE_OF_FRAME_POINTER
+};
+
 struct code_place {
 	struct code_module *module;
-	uint64_t address; /* the file's own */
+	uint64_t address; /* the file's own; for generated code the process's */
 	uint64_t version; /* of generated code: it changes with the code */
 	struct unwind_rule rule;
+	enum rule_source source;
+	uint64_t read_in_round; /* of generated code, plus 1 */
 	bool ends_call;
 	bool is_interpreter, is_evaluator;	    /* of Python */
 	int64_t location_ids[ROLE_INTERPRETER + 1]; /* for the user of the map; by role */
@@ -25,6 +35,8 @@ struct code_map {
 	uint64_t round;
 	VEC(struct code_region *) regions;
 	uint64_t asked_at, next_search_at;
+	bool has_sought_memory;
+	int memory_fd;
 };
 
 void code_map_deinit(struct code_map *map);

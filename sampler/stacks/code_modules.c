@@ -45,6 +45,9 @@ static struct error *open_module(struct code_modules *store, const struct proces
 	if (module->readable) {
 		(void)fstat(module->file.fd, &module->status);
 		module->cfi = dwarf_getcfi_elf(module->file.elf);
+		module->go = go_table_of(&module->file);
+		if (!go_find_cgo_switch(&module->go, &module->cgo_switch))
+			module->cgo_switch = (struct go_function){ 0 };
 		module->holds_python = python_is_in(&module->file);
 	}
 	TRY_ALLOC(module->path = arena_string(&store->modules.arena,

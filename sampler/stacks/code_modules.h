@@ -1,11 +1,10 @@
 /* The programs and libraries that stacks pass through. */
 #pragma once
 
-#include <elfutils/libdw.h>
 #include <sys/stat.h>
 
 #include "sampler/store/session.h"
-#include "symbolize/host/module.h"
+#include "symbolize/host/go_table.h"
 
 enum module_role {
 	MODULE_TARGET,
@@ -24,7 +23,9 @@ struct code_module {
 	bool holds_python;
 	struct host_module file;
 	Dwarf_CFI *cfi;
-	struct stat status; /* when it was opened */
+	struct go_table go;
+	struct go_function cgo_switch; /* all zeroes without one */
+	struct stat status;	       /* when it was opened */
 };
 
 /* Shared by all processes, so that each file is read once. All zeroes but the session is ready. */

@@ -21,7 +21,7 @@ struct stack_source {
 	struct probe_link *link; /* NULL if the agent takes the snapshots */
 	struct lane_reader lanes;
 	struct stack_reader reader;
-	bool has_announced_python;
+	bool has_announced_python, has_announced_cgo;
 	stack_handler *handler;
 	void *context;
 };
@@ -36,8 +36,24 @@ static bool uses_bpf(const struct stack_source *source)
 	return is_of_host(source) ? source->service->probe != NULL : source->link != NULL;
 }
 
-static struct error *announce_python(struct stack_source *source)
+static struct error *announce_cgo(struct stack_source *source)
 {
+	if (source->has_announced_cgo || !source->reader.cgo.size)
+		return NULL;
+	source->has_announced_cgo = true;
+	if (uses_bpf(source))
+		return stack_probe_set_cgo(source->service->probe, source->cookie,
+					   &source->reader.cgo);
+	if (is_of_host(source))
+		return NULL;
+	source->lanes.area->cgo = source->reader.cgo;
+	source->lanes.area->has_cgo = true;
+	return NULL;
+}
+
+static struct error *announce_runtimes(struct stack_source *source)
+{
+	TRY(announce_cgo(source));
 	if (source->has_announced_python || !source->reader.python.module_id)
 		return NULL;
 	source->has_announced_python = true;
@@ -55,7 +71,7 @@ struct error *stack_source_read(struct stack_source *source, const struct snapsh
 				int64_t *stack_id_ret)
 {
 	TRY(stack_reader_add(&source->reader, snapshot, stack_id_ret));
-	return announce_python(source);
+	return announce_runtimes(source);
 }
 
 bool stack_source_has_python(const struct stack_source *source)
@@ -187,7 +203,7 @@ static struct error *start_source(struct stack_source *source, struct process *p
 	area->is_probed = source->link != NULL;
 	if (!source->link)
 		lane_reader_init(&source->lanes, area, process);
-	return announce_python(source);
+	return announce_runtimes(source);
 }
 
 static struct error *add_source(struct stack_source model, struct stack_source **ret)
@@ -226,7 +242,7 @@ struct error *stack_source_open_for_host(struct stack_service *service, struct p
 					      .cookie = SNAPSHOT_OF_HOST | (uint64_t)process->pid },
 		       ret));
 	struct error *error = stack_reader_init(&(*ret)->reader, &service->store, process)
-				      ?: announce_python(*ret);
+				      ?: announce_runtimes(*ret);
 	if (error)
 		stack_source_close(TAKE(*ret));
 	return error;
@@ -238,8 +254,10 @@ void stack_source_close(struct stack_source *source)
 		return;
 	struct stack_service *service = source->service;
 	service->sources.items[source->index] = NULL;
-	if (uses_bpf(source))
+	if (uses_bpf(source)) {
 		error_free(stack_probe_set_python(service->probe, source->cookie, NULL));
+		error_free(stack_probe_set_cgo(service->probe, source->cookie, NULL));
+	}
 	uprobe_detach(source->link);
 	stack_reader_deinit(&source->reader);
 	free(source);

@@ -4,12 +4,11 @@
 #include <limits.h>
 
 #include "bpf/snapshot_parts.h"
+#include "sampler/stacks/native_walk.h"
 
 enum {
 	DEEPEST_STACK = 16384,
-	MOST_THREAD_NAMES = 1000,
-	CACHE_LINE = 64,
-	PREFETCHED_BYTES = 128 * 1024
+	MOST_THREAD_NAMES = 1000
 };
 
 struct native_frame {
@@ -41,9 +40,13 @@ void stack_store_deinit(struct stack_store *store)
 }
 
 /* `address` is the place's in the process. */
-static struct error *notice_python(struct stack_reader *reader, const struct code_place *place,
-				   uint64_t address)
+static struct error *notice_runtimes(struct stack_reader *reader, const struct code_place *place,
+				     uint64_t address)
 {
+	const struct go_function *cgo = place ? &place->module->cgo_switch : NULL;
+	if (cgo && cgo->start && !reader->cgo.size)
+		reader->cgo = (struct cgo_switch){ address - place->address + cgo->start,
+						   cgo->end - cgo->start };
 	if (!place || !place->module->holds_python || reader->has_met_python)
 		return NULL;
 	reader->has_met_python = true;
@@ -80,7 +83,7 @@ struct error *stack_reader_init(struct stack_reader *reader, struct stack_store 
 	vec_each(address, &candidates) {
 		struct code_place *place;
 		TRY(code_map_find(&reader->map, *address, false, &place));
-		TRY(notice_python(reader, place, *address));
+		TRY(notice_runtimes(reader, place, *address));
 	}
 	return NULL;
 }
@@ -97,27 +100,19 @@ static struct error *unwind(struct stack_reader *reader, const struct snapshot *
 			    bool *complete_ret)
 {
 	struct stack_store *store = reader->store;
-	struct unwind_state state = { .values = { [UNWIND_SP] = snapshot->sp,
-						  [UNWIND_BP] = snapshot->bp,
-						  [UNWIND_BX] = snapshot->bx,
-						  [UNWIND_IP] = snapshot->ip } };
-	store->walk.count = 0;
-	/* Another core wrote the copy, and the walk would wait for each line of it in turn. */
-	for (size_t at = 0; at < MIN(snapshot->data_size, PREFETCHED_BYTES); at += CACHE_LINE)
-		__builtin_prefetch(snapshot_data(snapshot) + at);
-	code_map_turn_to(&reader->map, snapshot->time);
-	struct code_place *place = NULL;
-	for (bool goes_on = true; goes_on && store->walk.count < DEEPEST_STACK;) {
-		uint64_t address = state.values[UNWIND_IP] - state.after_call;
-		TRY(code_map_find(&reader->map, address, state.after_call, &place));
-		if (!place)
+	struct native_walk walk = native_walk_begin(&reader->map, snapshot);
+	for (store->walk.count = 0; store->walk.count < DEEPEST_STACK;) {
+		TRY(native_walk_next(&walk));
+		if (!walk.place)
 			break;
-		TRY(notice_python(reader, place, address));
-		goes_on = unwind_step(&place->rule, snapshot_read, snapshot, &state);
-		TRY(vec_add(&store->walk,
-			    (struct native_frame){ place, goes_on ? state.values[UNWIND_SP] : 0 }));
+		TRY(notice_runtimes(reader, walk.place, walk.address));
+		TRY(vec_add(&store->walk, (struct native_frame){ walk.place, walk.end }));
 	}
-	*complete_ret = place && place->rule.is_outermost;
+	if (walk.certain < store->walk.count) {
+		store->walk.count = walk.certain;
+		store->walk.items[walk.certain - 1].end = 0;
+	}
+	*complete_ret = walk.is_complete;
 	return NULL;
 }
 

@@ -28,6 +28,7 @@ struct stack_reader {
 	/* Its `module_id` is set once Python has been found, which any snapshot may do. */
 	struct python_process python;
 	bool has_met_python;
+	struct cgo_switch cgo; /* likewise, its `size` */
 	uint64_t truncated, without_python;
 };
 

@@ -208,6 +208,9 @@ static struct error *add_inlined(struct debug_info *info, Dwarf_Die *unit, Dwarf
 
 static struct error *find_symbol(struct debug_info *info, uint64_t address, struct host_frame *ret)
 {
+	struct go_function function;
+	if (go_function_at(&info->go, address, &function))
+		ret->symbol = function.name;
 	struct host_module *files[] = { info->module, info->separate, &info->debugdata };
 	for (size_t i = 0; i < ARRAY_SIZE(files) && !ret->symbol; i++) {
 		if (files[i] && files[i]->elf)
@@ -222,6 +225,7 @@ struct error *debug_info_lookup(struct debug_info *info, uint64_t address, host_
 {
 	if (!info->loaded) {
 		info->loaded = true;
+		info->go = go_table_of(info->module);
 		TRY(note_flaw(info, load_units(info)));
 		if (!info->separate)
 			TRY(note_flaw(info,

@@ -1,6 +1,7 @@
 /* From a host address to functions, inlined ones included, with files and lines. */
 #pragma once
 
+#include "symbolize/host/go_table.h"
 #include "symbolize/host/source_clues.h"
 #include "symbolize/host/split_dwarf.h"
 
@@ -24,6 +25,7 @@ struct debug_info {
 
 	bool loaded, has_flaw;
 	struct host_module debugdata;
+	struct go_table go;
 	struct dwarf_sections sections, supplement_sections;
 	struct dwarf_view view, supplement_view;
 	struct split_package package;

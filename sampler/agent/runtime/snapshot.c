@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "bpf/go_walk.h"
 #include "bpf/python_walk.h"
 #include "sampler/agent/runtime/channel.h"
 #include "sampler/agent/runtime/probe.h"
@@ -116,6 +117,10 @@ static void fill_draft(struct workplace *place, const struct snapshot_area *area
 	copier_begin(&place->copier, may_make_rare_calls);
 	snapshot->own_thread = (uint64_t)(place->copier.thread ?: syscall(SYS_gettid));
 	copy_stack(place, may_make_rare_calls);
+	if (area->has_cgo) {
+		draft->cgo = area->cgo;
+		go_copy_goroutine(draft);
+	}
 	if (area->has_python) {
 		draft->python = area->python;
 		python_walk(draft, &hint);

@@ -24,6 +24,8 @@ $(GO)/.complete:
 
 COMPARE_NEEDS := $(BUILD)/gpusample $(TESTS)/scenes $(GO)/.complete
 
+full-needs: $(GO)/.complete
+
 .PHONY: test-compare false-alarms
 test-programs: $(COMPARE_NEEDS)
 test-browser: test-compare
