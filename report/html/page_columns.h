@@ -18,6 +18,9 @@
 	C(stack_lengths)                                                                           \
 	C(stack_frames)                                                                            \
 	C(stack_callers)                                                                           \
+	C(stack_modules)                                                                           \
+	C(module_names)                                                                            \
+	C(module_links)                                                                            \
 	C(share_keys)                                                                              \
 	C(share_values)                                                                            \
 	C(share_spreads)                                                                           \

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "report/html/page_modules.h"
 #include "report/html/page_tables.h"
 #include "symbolize/join/own_code.h"
 
@@ -71,6 +72,7 @@ static uint64_t spread_code(double variance, bool estimated)
 static struct error *add_stacks(struct page_frames *frames, const struct share_list *list)
 {
 	struct page_columns *columns = frames->columns;
+	CLEANUP(label_tree_deinit) struct label_tree modules = { FRAME_MODULE };
 	const struct listed_share *last = &(struct listed_share){ 0 };
 	vec_each(at, &list->shares) {
 		column_add(&columns->share_keys, at->kernel * 2ULL + (at->frames != last->frames));
@@ -83,9 +85,10 @@ static struct error *add_stacks(struct page_frames *frames, const struct share_l
 			TRY(page_frames_add(frames, at->frames[i], &columns->stack_frames));
 		column_add(&columns->stack_callers,
 			   at->depth - path_caller_index(at->share->stack));
+		TRY(page_modules_add_stack(&modules, at->share->stack, columns));
 		last = at;
 	}
-	return NULL;
+	return page_modules_finish(&modules, columns);
 }
 
 static void add_amounts(struct page_columns *columns, const struct profile *profile,

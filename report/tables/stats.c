@@ -146,12 +146,6 @@ void stats_keep_first_stall(struct main_stalls *stalls)
 	*strchrnul(stalls->text, ',') = '\0';
 }
 
-size_t stats_name_width(int used, FILE *out)
-{
-	size_t width = text_terminal_width(out);
-	return width ? (size_t)MAX((int)width - used, LEAST_NAME_ROOM) : 0;
-}
-
 void stats_note_more(size_t count, FILE *out)
 {
 	if (count)

@@ -22,8 +22,6 @@ struct main_stalls stats_main_stalls(const struct profile *profile, const uint64
 				     size_t count);
 void stats_keep_first_stall(struct main_stalls *stalls);
 json_t *stats_stalls_json(const struct profile *profile, const uint64_t *samples, size_t count);
-/* The room for a text after `used` columns; 0 for no limit. */
-size_t stats_name_width(int used, FILE *out);
 /* Says how many rows were left out, if any. */
 void stats_note_more(size_t count, FILE *out);
 

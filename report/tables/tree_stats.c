@@ -1,6 +1,11 @@
 #include "report/tables/tree_stats.h"
 
+#include "report/output/name_cell.h"
 #include "report/tables/stats.h"
+
+enum {
+	LONGEST_CELL = 256
+};
 
 /* Which rows get the room first. A row is never more urgent than its parent. */
 enum urgency {
@@ -23,7 +28,7 @@ struct layout {
 	VEC(struct row *) order;
 	struct row top;
 	bool has_backward, has_recomputed;
-	size_t name_width;
+	int used; /* columns before the names */
 };
 
 static const struct subject {
@@ -159,17 +164,17 @@ static bool shows_passes(const struct layout *layout)
 static void print_heading(struct layout *layout, FILE *out)
 {
 	enum metric metric = layout->table->metric;
-	int used = fprintf(out, "%8s %s%s%7s %10s  ", "TOTAL",
-			   shows_passes(layout) ? " FORWARD BACKWARD " : "",
-			   layout->has_recomputed ? "RECOMPUTED " : "", "SELF",
-			   metric == METRIC_LAUNCHES ? "LAUNCHES" : stats_share_heading(metric));
+	layout->used =
+		fprintf(out, "%8s %s%s%7s %10s  ", "TOTAL",
+			shows_passes(layout) ? " FORWARD BACKWARD " : "",
+			layout->has_recomputed ? "RECOMPUTED " : "", "SELF",
+			metric == METRIC_LAUNCHES ? "LAUNCHES" : stats_share_heading(metric));
 	fprintf(out, "%s\n", subjects[layout->table->tree->kind].heading);
-	layout->name_width = stats_name_width(used, out);
 }
 
 /* `own` is NULL for a line that sums several rows. */
 static void print_figures(const struct layout *layout, const struct pass_amounts *total,
-			  const struct amount *own, unsigned depth, FILE *out)
+			  const struct amount *own, FILE *out)
 {
 	print_share(layout, total->all, 8, out);
 	if (shows_passes(layout)) {
@@ -185,30 +190,28 @@ static void print_figures(const struct layout *layout, const struct pass_amounts
 	char amount[sizeof(struct short_text) + 1];
 	snprintf(amount, sizeof(amount), "%s%s", total->all.estimated ? "~" : "",
 		 stats_amount(layout->table->metric, total->all.value).text);
-	fprintf(out, "%10s  %*s", amount, (int)depth, "");
+	fprintf(out, "%10s  ", amount);
 }
 
 static void print_row(const struct layout *layout, const struct label_node *node, FILE *out)
 {
-	print_figures(layout, &node->total, &node->own.all, node->depth, out);
-	text_print(out, node->name, layout->name_width);
-	if (*node->class_name && (node->parent || !starts_with(node->name, node->class_name))) {
-		fputs(" (", out);
-		text_print(out, node->class_name, layout->name_width);
-		fputc(')', out);
-	}
+	bool shows_class =
+		*node->class_name && (node->parent || !starts_with(node->name, node->class_name));
+	char class_name[LONGEST_CELL] = "", count[32] = "", name[3 * LONGEST_CELL],
+	     note[2 * LONGEST_CELL] = "";
+	if (shows_class)
+		snprintf(class_name, sizeof(class_name), " (%s)", node->class_name);
 	if (node->member_count > 1)
-		fprintf(out, " x%zu", node->member_count);
+		snprintf(count, sizeof(count), " x%zu", node->member_count);
+	snprintf(name, sizeof(name), "%*s%.*s%s%s", (int)node->depth, "", LONGEST_CELL, node->name,
+		 class_name, count);
 	const struct label_node *slow = slow_member(node);
-	if (slow) {
-		fputs("  <- ", out);
-		if (slow != node) {
-			text_print(out, slow->name, layout->name_width);
-			fputs(": ", out);
-		}
-		fprintf(out, "%.1f times its siblings", slow->times_typical);
-	}
-	fputc('\n', out);
+	if (slow)
+		snprintf(note, sizeof(note), "  <- %.*s%s%.1f times its siblings",
+			 slow == node ? 0 : LONGEST_CELL, slow->name, slow == node ? "" : ": ",
+			 slow->times_typical);
+	print_figures(layout, &node->total, &node->own.all, out);
+	name_cell_print((struct name_cell){ name, .after = note }, layout->used, out);
 }
 
 static void print_hidden(const struct layout *layout, const struct row *parent, FILE *out)
@@ -223,8 +226,8 @@ static void print_hidden(const struct layout *layout, const struct row *parent, 
 	}
 	if (!count)
 		return;
-	print_figures(layout, &sum, NULL, parent->node ? parent->node->depth + 1 : 0, out);
-	fprintf(out, "(%zu more)\n", count);
+	print_figures(layout, &sum, NULL, out);
+	fprintf(out, "%*s(%zu more)\n", parent->node ? (int)parent->node->depth + 1 : 0, "", count);
 }
 
 static const struct row *first_shown(const struct row *row)

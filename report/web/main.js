@@ -14,6 +14,7 @@ import { FlameTree, addressOf, pathTo } from "./model/tree.js";
 import { Controls, DEPTHS } from "./views/controls.js";
 import { FlameGraph } from "./views/flame.js";
 import { KernelTable } from "./views/kernels.js";
+import { ModuleTable } from "./views/modules.js";
 import { showPanel } from "./views/panel.js";
 import { SourceView } from "./views/source.js";
 import { showSummary } from "./views/summary.js";
@@ -46,6 +47,7 @@ export class Page {
 		this.graph = new FlameGraph((node) => this.select(node));
 		this.table = new KernelTable(this);
 		this.source = new SourceView(this);
+		this.modules = new ModuleTable(this);
 		this.timeline = new Timeline(profile, this.navigate);
 		this.controls = new Controls(this);
 		window.addEventListener("popstate", () => this.showAddress());
@@ -163,6 +165,7 @@ export class Page {
 		else this.graph.tooltip.hidden = true;
 		if (this.state.tab === "kernels") this.table.show();
 		if (this.state.tab === "source") this.source.show();
+		if (this.state.tab === "modules") this.modules.show();
 	}
 }
 

@@ -7,11 +7,10 @@ const { spawnSync } = require("node:child_process");
 const path = require("node:path");
 const { after, before, test } = require("node:test");
 const { launchBrowser, newLaptopPage, withReport } = require("./browser.js");
-const { gpusample, statsOf, textsOf } = require("./page.js");
+const { assertShows, gpusample, statsOf, textsOf } = require("./page.js");
 
 const { SCENES, DEMO, GPUSAMPLE } = process.env;
 const JOB = path.join(SCENES, "job");
-const UNITS = { ns: 1, µs: 1e3, ms: 1e6, s: 1e9, B: 1, kB: 1e3, MB: 1e6, GB: 1e9 };
 const KERNEL_METRICS = ["samples", "time", "launches"];
 
 let browser, page;
@@ -48,16 +47,6 @@ function readViews(views) {
 		const amounts = texts(".kernel-detail .call-site .count").map((text) => text.split(", ")[1]);
 		return { ...figures, callers: texts(".kernel-detail .call-site .link").map((label, i) => [label, amounts[i]]) };
 	});
-}
-
-/** The page gives counts whole, and the rest to four digits. */
-function assertShows(text, { value, estimated }, what, slack = 0) {
-	const [, mark, digits, unit] = /^(≈?)([\d,.]*\d) ?([a-zµA-Z]*)/.exec(text ?? "") ?? [null, "", "0", ""];
-	const shown = Number(digits.replaceAll(",", "")) * (UNITS[unit] ?? 1);
-	const rounding = unit in UNITS && value ? 0.501 * 10 ** (Math.floor(Math.log10(value)) - 3) : 0;
-	const message = `${what}: the page has "${text}", and stats ${estimated ? "~" : ""}${value}`;
-	assert.ok(Math.abs(shown - value) <= rounding + slack, message);
-	if (value) assert.equal(mark === "≈", estimated, message);
 }
 
 const totalOf = ({ total, estimated }) => ({ value: total, estimated });

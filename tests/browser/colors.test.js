@@ -23,6 +23,9 @@ const GROUPS = [
 	["thread", "python", "host", "range", "state", "blocked", "transfer", "kernel"],
 	["host", "kernel", "transfer", "device", "line", "instruction"],
 	["instruction", "stall"],
+	["python", "host", "module", "operator", "backward"],
+	["python", "module", "backward", "recomputed"],
+	["operator", "kernel"],
 ];
 
 const times = (matrix, vector) => matrix.map((row) => row.reduce((sum, factor, i) => sum + factor * vector[i], 0));

@@ -72,6 +72,7 @@ class Rank:
         self.launch([self.line("Adam.step", 40)], 300)
         if self.rank:
             self.launch(self.call("Llama #2", "Llama #2", "layers.2 (Block)"), 250)
+            self.launch([], 200)
             self.cell = self.recording.cell(1, self.recording.add("kernel", symbol="rare"), level=4)
             self.launch([], 200)
         self.recording.finish()

@@ -1,6 +1,7 @@
 // What the tests do with an open report. GPUSAMPLE names the program.
 "use strict";
 
+const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 
 const gpusample = (...words) => execFileSync(process.env.GPUSAMPLE, words, { encoding: "utf8", stdio: "pipe" });
@@ -21,6 +22,18 @@ const rowsOf = (page) =>
 		for (const one of frames) rows.set(one.offsetTop, [...(rows.get(one.offsetTop) ?? []), one.getAttribute("aria-label")]);
 		return [...rows.values()].map((row) => row.join(" "));
 	});
+
+const UNITS = { ns: 1, µs: 1e3, ms: 1e6, s: 1e9, B: 1, kB: 1e3, MB: 1e6, GB: 1e9 };
+
+/** The page gives counts whole, and the rest to four digits. */
+function assertShows(text, { value, estimated }, what, slack = 0) {
+	const [, mark, digits, unit] = /^(≈?)([\d,.]*\d) ?([a-zµA-Z]*)/.exec(text ?? "") ?? [null, "", "0", ""];
+	const shown = Number(digits.replaceAll(",", "")) * (UNITS[unit] ?? 1);
+	const rounding = unit in UNITS && value ? 0.501 * 10 ** (Math.floor(Math.log10(value)) - 3) : 0;
+	const message = `${what}: the page has "${text}", and stats ${estimated ? "~" : ""}${value}`;
+	assert.ok(Math.abs(shown - value) <= rounding + slack, message);
+	if (value) assert.equal(mark === "≈", estimated, message);
+}
 
 async function clickThrough(page, ...names) {
 	for (const name of names) await frame(page, name).click({ force: true });
@@ -44,4 +57,4 @@ async function dragSteps(page, first, last) {
 	return (await textOf(page, "#range")).replace("--time ", "");
 }
 
-module.exports = { clickThrough, countIn, dragSteps, frame, gpusample, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf };
+module.exports = { assertShows, clickThrough, countIn, dragSteps, frame, gpusample, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf };

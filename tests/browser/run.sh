@@ -11,6 +11,7 @@ rm -rf "$SCENES"
 mkdir -p "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/scenes.py" "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/job_scene.py" "$SCENES/job"
+PYTHONPATH=$tests/../bench python3 -B "$tests/model_scene.py" "$SCENES/model"
 
 if [ "$(id -u)" = 0 ]; then
 	export DEMO=$build/tests/demo
@@ -29,4 +30,4 @@ else
 	echo "The tests on the demo's report are skipped, because $reason"
 	printf 'browser/demo\t%s\n' "$reason" >>"${SKIPPED:-/dev/null}"
 fi
-node --test "$tests/colors.test.js" "$tests/page.test.js" "$tests/agreement.test.js"
+node --test "$tests/colors.test.js" "$tests/page.test.js" "$tests/agreement.test.js" "$tests/modules.test.js"

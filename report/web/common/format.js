@@ -107,13 +107,18 @@ export function baseName(path) {
 }
 
 /**
- * Neighbours often share their namespaces or their file, so it is those that go first.
+ * Neighbours often share their namespaces, their file or the start of a module's path, so it is those that go first.
  * @param {string} name
  * @param {number} room In characters.
  * @returns {string}
  */
 export function fitName(name, room) {
 	let rest = name;
+	const path = name.length > room && /^([^ ]+) \(\w+\)$/.exec(name)?.[1];
+	if (path) {
+		const parts = path.split(".");
+		return parts.map((_, first) => parts.slice(first).join(".")).find((end) => end.length <= room) ?? parts[parts.length - 1];
+	}
 	for (let at = rest.indexOf("::"); rest.length > room && at >= 0 && !rest.startsWith("operator", at + 2); at = rest.indexOf("::")) {
 		rest = rest.slice(at + 2);
 	}

@@ -11,7 +11,7 @@
 //   shapes                           kernel, grid, block, registers, shared bytes, launches, time, least blocks of a pool
 //   kernels                          JSON
 //
-// code.js describes the rest. A share is the part of a kernel that one stack launched.
+// code.js and modules.js describe the rest. A share is the part of a kernel that one stack launched.
 
 import { groupBy, lazy, remember } from "../common/util.js";
 import { Code } from "./code.js";

@@ -8,7 +8,7 @@ import { STEPS_BELOW_LINE } from "./tree.js";
 
 /**
  * @typedef {object} ViewState
- * @property {"graph" | "kernels" | "source"} tab
+ * @property {"graph" | "kernels" | "source" | "modules"} tab
  * @property {Metric} metric
  * @property {"kernel" | "line" | "instruction" | "stall"} depth
  * @property {boolean} inverted
@@ -16,6 +16,8 @@ import { STEPS_BELOW_LINE } from "./tree.js";
  * @property {boolean} byStall
  * @property {boolean} caused Samples stand on what caused a wait, and not on what waited.
  * @property {boolean} notIssued
+ * @property {boolean} mergeLayers
+ * @property {string} module An index, or empty.
  * @property {boolean} brief The summary is hidden.
  * @property {string} search
  * @property {string} process
@@ -41,6 +43,7 @@ export function firstState(profile) {
 		...{ tab: "graph", metric: profile.head.metric, depth: "stall" },
 		...{ inverted: false, mine: false, byStall: false, caused: false, notIssued: false, brief: false },
 		...{ search: "", process: "", rank: "", gpu: "", time: "", zoom: "", frame: "", sort: "", kernel: "", line: "", instruction: "" },
+		...{ mergeLayers: false, module: "" },
 	};
 }
 
@@ -58,7 +61,7 @@ export function stateFromHash(profile, hash) {
 	const isAmong = (words) => (text) => words.includes(text);
 	/** @type {Record<string, (text: string) => boolean>} */
 	const checks = {
-		tab: isAmong(["graph", "kernels", "source"]),
+		tab: isAmong(["graph", "kernels", "source", ...(profile.columns("stack_modules").length ? ["modules"] : [])]),
 		metric: isAmong(profile.metrics),
 		depth: isAmong(Object.keys(STEPS_BELOW_LINE)),
 		kernel: isIndexBelow(profile.kernels.length),

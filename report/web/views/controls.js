@@ -8,12 +8,12 @@ import { PLACE_KEYS } from "../model/scope.js";
 /** @import { Place, Profile } from "../model/profile.js" */
 /** @import { ViewState } from "../model/state.js" */
 
-/** @typedef {"inverted" | "mine" | "byStall" | "caused" | "notIssued" | "brief"} Switch */
+/** @typedef {"inverted" | "mine" | "byStall" | "caused" | "notIssued" | "brief" | "mergeLayers"} Switch */
 
 /** @type {Map<string, Switch>} By key. Each has a button with its name for an id. */
-const SWITCHES = new Map([["i", "inverted"], ["o", "mine"], ["c", "byStall"], ["w", "caused"], ["u", "notIssued"], ["s", "brief"]]);
+const SWITCHES = new Map([["i", "inverted"], ["o", "mine"], ["c", "byStall"], ["w", "caused"], ["u", "notIssued"], ["s", "brief"], ["l", "mergeLayers"]]);
 /** @type {ViewState["tab"][]} */
-const TABS = ["graph", "kernels", "source"];
+const TABS = ["graph", "kernels", "source", "modules"];
 /** @type {ViewState["depth"][]} */
 export const DEPTHS = ["kernel", "line", "instruction", "stall"];
 
@@ -50,7 +50,7 @@ export class Controls {
 		this.page = page;
 		this.input = /** @type {HTMLInputElement} */ (byId("search"));
 		this.help = /** @type {HTMLDialogElement} */ (byId("help"));
-		this.tabs = TABS.filter((tab) => tab !== "source" || profile.metrics.includes("samples"));
+		this.tabs = TABS.filter((tab) => (tab === "modules" ? page.modules.tree.modules.length > 0 : tab !== "source" || profile.metrics.includes("samples")));
 		for (const tab of TABS) {
 			byId(`tab-${tab}`).hidden = !this.tabs.includes(tab);
 			byId(`tab-${tab}`).addEventListener("click", () => navigate({ tab }));
@@ -94,7 +94,7 @@ export class Controls {
 		const isOffered = (id) => byId(id).offsetParent !== null && !byId(id).hasAttribute("disabled");
 		const name = SWITCHES.get(key);
 		if (name) return isOffered(name) ? () => navigate({ [name]: !state[name] }) : undefined;
-		const tab = this.tabs[Number(key) - 1];
+		const tab = this.tabs.find((one) => one === TABS[Number(key) - 1]);
 		if (tab) return () => this.goToTab(tab);
 		if (key === "Escape" && target === this.input) return () => (state.search ? navigate({ search: "" }) : this.goToTab(state.tab));
 		if (key === "Escape" && state.tab === "graph") return () => navigate({ zoom: "" });

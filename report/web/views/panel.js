@@ -150,6 +150,7 @@ export function showPanel(page, node) {
 		...(kernel ? kernelSection(page, kernel, partial || tree.rowsFirst) : []),
 		...(kind === "root" && METRICS[tree.metric].goesIntoKernels && profile.code.count > 0 ? adviceSection(page, null) : []),
 		...(kind === "host" || kind === "python" ? callSiteSection(page, node) : []),
+		...page.modules.linkFrom(node),
 		...sampleSections(page, node),
 		...childSection(page, node),
 	]);
