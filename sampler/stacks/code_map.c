@@ -20,6 +20,7 @@ enum {
 struct code_region {
 	struct mapping mapping; /* without its path */
 	struct code_module *module;
+	uint64_t file_offset; /* of its start, in the module's file */
 	struct table places;
 	uint64_t checked_at, checked_in_round, evidence;
 	/* Once it is found unmapped, it serves the snapshots from before that up to this round. */
@@ -105,6 +106,30 @@ static struct error *check_region(struct code_map *map, struct code_region *regi
 	return NULL;
 }
 
+/*
+ * Programs move their code to huge pages by mapping anonymous memory over it. Gives the mapping
+ * with which such a program's file begins, or NULL.
+ */
+static const struct mapping *find_moved_code(const struct process *process,
+					     const struct mapping *mapping, uint64_t *offset_ret)
+{
+	const struct mapping *first = mapping;
+	while (!first->inode || first->offset) {
+		if (first == process->mappings.items || first[-1].end != first->start)
+			return NULL;
+		first--;
+	}
+	struct host_module file;
+	if (!host_module_try(&file, process_open_mapping(process, first)))
+		return NULL;
+	uint64_t base;
+	bool is_moved =
+		host_module_address(&file, 0, &base) &&
+		host_module_code_offset(&file, base + mapping->start - first->start, offset_ret);
+	host_module_deinit(&file);
+	return is_moved ? first : NULL;
+}
+
 /* Gives NULL if no code is mapped there. The list of mappings may be old: check the region. */
 static struct error *add_region(struct code_map *map, uint64_t address, struct code_region **ret)
 {
@@ -123,6 +148,9 @@ static struct error *add_region(struct code_map *map, uint64_t address, struct c
 	TRY_ALLOC(region);
 	region->mapping = *mapping;
 	region->mapping.path = NULL;
+	region->file_offset = mapping->offset;
+	if (!mapping->inode && (!*mapping->path || starts_with(mapping->path, "[anon")))
+		mapping = find_moved_code(map->process, mapping, &region->file_offset) ?: mapping;
 	TRY(code_modules_find(map->modules, map->process, mapping, &region->module));
 	TRY(vec_add(&map->regions, region));
 	*ret = TAKE(region);
@@ -193,11 +221,12 @@ static bool describe_go(struct code_place *place, bool is_in_call)
 	return true;
 }
 
-static struct error *describe_place(const struct mapping *mapping, struct code_place *place,
+static struct error *describe_place(const struct code_region *region, struct code_place *place,
 				    bool is_in_call)
 {
 	struct code_module *module = place->module;
-	uint64_t offset = place->address += mapping->offset - mapping->start;
+	const struct mapping *mapping = &region->mapping;
+	uint64_t offset = place->address += region->file_offset - mapping->start;
 	/* What cannot be looked at gets the benefit of the doubt, and ends the stack. */
 	place->ends_call = true;
 	if (!module->readable || code_module_is_outdated(module) ||
@@ -208,8 +237,8 @@ static struct error *describe_place(const struct mapping *mapping, struct code_p
 	if (module->has_code && !place->rule.is_signal_frame &&
 	    host_module_read(&module->file, place->address + 1 - sizeof(code), code, sizeof(code)))
 		place->ends_call = unwind_is_call(code);
-	struct code_span span = { module->file.fd, mapping->offset,
-				  mapping->offset + mapping->end - mapping->start };
+	struct code_span span = { module->file.fd, region->file_offset,
+				  region->file_offset + mapping->end - mapping->start };
 	if (!place->rule.cfa.kind && !place->rule.is_outermost && module->has_code &&
 	    !describe_go(place, is_in_call))
 		guess_rule(place, &span, offset, is_in_call);
@@ -235,7 +264,7 @@ static struct error *find_place(struct code_map *map, struct code_region *region
 	if (added)
 		*place = (struct code_place){ region->module, address };
 	if (!region->module->is_generated)
-		return added ? describe_place(&region->mapping, place, is_in_call) : NULL;
+		return added ? describe_place(region, place, is_in_call) : NULL;
 	if (place->read_in_round != map->round + 1)
 		describe_generated(map, &region->mapping, place, is_in_call);
 	return NULL;

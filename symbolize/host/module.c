@@ -62,6 +62,20 @@ bool host_module_address(const struct host_module *module, uint64_t file_offset,
 	return false;
 }
 
+bool host_module_code_offset(const struct host_module *module, uint64_t page, uint64_t *ret)
+{
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(module->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
+		    page + (uint64_t)getpagesize() > segment.p_vaddr &&
+		    page < segment.p_vaddr + segment.p_filesz) {
+			*ret = page - segment.p_vaddr + segment.p_offset;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool host_module_read(const struct host_module *module, uint64_t address, void *ret, size_t size)
 {
 	GElf_Phdr segment;

@@ -27,6 +27,8 @@ bool host_module_try(struct host_module *module, int fd);
 void host_module_deinit(struct host_module *module);
 
 bool host_module_address(const struct host_module *module, uint64_t file_offset, uint64_t *ret);
+/* The other way, for the start of a page that holds code. */
+bool host_module_code_offset(const struct host_module *module, uint64_t page, uint64_t *ret);
 /* Gives NULL unless a function's symbol covers the address: the nearest one would be a guess. */
 struct error *host_module_symbol_at(struct host_module *module, uint64_t address, const char **ret);
 /* Whether the public functions on both sides of the address have names that `test` accepts. */

@@ -50,3 +50,9 @@ Test(generated_code, a_library_with_only_debug_frame_is_passed_too)
 		record_plugin("-g -fno-asynchronous-unwind-tables", "plugin.c", "", "await:site");
 	assert_equal(folded_total(lines, ";main;call;enter;plugin;inlined_step;site;"), 1);
 }
+
+Test(generated_code, code_that_was_moved_to_anonymous_memory_keeps_its_names)
+{
+	const char *lines = record_plugin("-g -D_GNU_SOURCE", "moved.c", "", "await:site");
+	assert_equal(folded_total(lines, ";main;call;enter;plugin;inlined_step;site;"), 1);
+}
