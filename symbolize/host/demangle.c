@@ -126,12 +126,11 @@ char *demangle(const char *symbol)
 	if (!scratch)
 		return NULL;
 	struct printing printing = { 0 };
-	if (print_name(plain, scratch, &printing) && printing.text.count) {
-		remove_internal_scopes(printing.text.items);
-		return printing.text.items;
-	}
+	bool is_mangled = print_name(plain, scratch, &printing) && printing.text.count;
+	char *name = is_mangled ? TAKE(printing.text.items) : TAKE(plain);
 	vec_free(&printing.text);
-	return TAKE(plain);
+	remove_internal_scopes(name);
+	return name;
 }
 
 /* The length of a part whose brackets and spaces are not structure, or 0. */

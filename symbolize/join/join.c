@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "symbolize/join/join_state.h"
+#include "symbolize/join/namesakes.h"
 
 static struct kernel *kernel_of_shape(struct join *join, const struct shape_row *shape)
 {
@@ -168,6 +169,7 @@ static struct error *add_timing(struct join *join)
 static struct error *run_join(struct join *join)
 {
 	struct profile *profile = join->profile;
+	TRY(name_namesakes_apart(profile, join->recording));
 	if (profile->observer && profile->observer->begin)
 		TRY(profile->observer->begin(profile->observer->context, join->recording));
 	TRY(add_run_metadata(profile, join->recording));

@@ -4,6 +4,7 @@
 
 #include "symbolize/host/aten_operators.h"
 #include "symbolize/join/join_state.h"
+#include "symbolize/join/namesakes.h"
 
 typedef VEC(const struct frame *) frame_list;
 
@@ -58,7 +59,7 @@ static bool has_bare_name(const struct kernel *kernel, const char *name)
 	const char *scope_end = strrchr(kernel->short_name, ':');
 	const char *bare = scope_end ? scope_end + 1 : kernel->short_name;
 	size_t length = strcspn(name, "<");
-	return strcspn(bare, "<") == length && strncmp(bare, name, length) == 0;
+	return strcspn(bare, "< ") == length && strncmp(bare, name, length) == 0;
 }
 
 static struct error *add_named_frame(struct join *join, const struct frame *frame)
@@ -183,7 +184,7 @@ static void cut_at_call_site(frame_list *frames, const struct call *call,
 	}
 	const struct frame *last = frames->items[end - 1];
 	/* DWARF gives an inlined static function its bare name. */
-	bool is_host_twin = last->name == kernel->name ||
+	bool is_host_twin = kernel_has_name(kernel, last->name) ||
 			    (last->inlined && is_device_stub(frames->items[end]) &&
 			     has_bare_name(kernel, last->name));
 	frames->count =

@@ -43,6 +43,7 @@ Test(demangling, static_functions_lose_their_numbers_and_nothing_else)
 		{ "main.llvm.Run", "main.llvm.Run" },
 		{ "_ZN17my_INTERNAL_state1fEv", "my_INTERNAL_state::f()" },
 		{ "_ZN15_INTERNAL_state1fEv", "_INTERNAL_state::f()" },
+		{ "void k<_INTERNAL_0a1b2c3d_4_a_cu_9f8e7d6c::op>()", "void k<op>()" },
 		{ "__nv_static_99__short", "__nv_static_99__short" },
 	};
 	assert_names(cases, ARRAY_SIZE(cases));

@@ -24,3 +24,14 @@ TEST_ENVIRONMENT += DEBUGINFOD_URLS=
 
 $(TESTS)/unit: $(call objects,obj,sampler/agent/runtime/snapshot_copy.c)
 $(TESTS)/unit-sanitized: $(call objects,sanitized,sampler/agent/runtime/snapshot_copy.c)
+
+# Each build lies in a folder of its own, which changes the hashes in its symbols.
+$(STACK_TESTS)/whole/internal $(STACK_TESTS)/rdc/internal: $(STACK_TESTS)/%/internal: tests/workloads/stacks/internal.cu $(SIM_LIBS)
+	@mkdir -p $(@D)
+	sed s/SIDE/left/ $< >$(@D)/left.cu
+	sed -e s/SIDE/right/ -e '/^\/\/ The rest/,$$d' $< >$(@D)/right.cu
+	$(SIM_NVCC) $(if $(filter rdc,$*),-dc,-c) -odir $(@D) $(@D)/left.cu $(@D)/right.cu
+	$(if $(filter rdc,$*),$(NVCC) -arch=sm_90 -dlink -o $(@D)/linked.o $(@D)/left.o $(@D)/right.o)
+	$(SIM_NVCC) -o $@ $(@D)/*.o $(SIM_LINK_WORKLOAD)
+
+system-needs: $(STACK_TESTS)/whole/internal $(STACK_TESTS)/rdc/internal
