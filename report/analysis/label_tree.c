@@ -200,7 +200,8 @@ static int by_siblings_and_total(const void *a, const void *b)
 /* `siblings` are in rising order. Of an even number, the lower middle one is the typical one. */
 static void compare_siblings(struct label_node **siblings, size_t count, uint64_t whole_total)
 {
-	double typical = (double)siblings[(count - 1) / 2]->total.all.value;
+	const struct label_node *middle = siblings[(count - 1) / 2];
+	double typical = (double)middle->total.all.value;
 	for (size_t i = 0; count >= FEWEST_SIBLINGS && i < count; i++) {
 		struct label_node *node = siblings[i];
 		double excess = (double)node->total.all.value - typical;

@@ -161,9 +161,10 @@ static void note_frame(struct call *call, const struct named_frame *named, size_
 /* An operator is dispatched again below autograd, autocast and the like. It stands once. */
 static bool repeats_operator(struct call *call, const struct frame *frame)
 {
+	if (!frame_is_label(frame))
+		return false;
 	bool repeats = frame == call->last_operator;
-	if (frame_is_label(frame))
-		call->last_operator = frame->kind == FRAME_OPERATOR ? frame : NULL;
+	call->last_operator = frame->kind == FRAME_OPERATOR ? frame : NULL;
 	return repeats;
 }
 

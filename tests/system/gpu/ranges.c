@@ -1,4 +1,6 @@
 /* Recording a part of a program's life, and NVTX ranges as frames. */
+#include <fnmatch.h>
+
 #include "tests/system/harness.h"
 
 TestSuite(ranges, .init = harness_init_scopes, .fini = leave_scratch_folder, .timeout = 120);
@@ -111,6 +113,21 @@ Test(ranges, nvtx_ranges_are_frames_under_the_thread)
 	assert_equal(matching_total(lines, "^[^;]*;_start;.*site_(near_b|collective)"), 2);
 	assert_equal(folded_total(lines, ";site_sampler;"), 1);
 	assert_equal(matching_total(lines, "epoch.*site_sampler"), 0);
+
+	assert_equal(
+		number_at(json_array_get(
+				  stats_rows("--by range --metric launches --under site_long"), 0),
+			  "value"),
+		1);
+	const char *tree = output_of("\"$GPUSAMPLE\" stats --by range --under site_long");
+	cr_assert(fnmatch("*RANGE\n*  epoch\n*   Größe €😀\n*    fusion.1@XLA\n", tree, 0) == 0,
+		  "%s", tree);
+	assert_contains(output_of("\"$GPUSAMPLE\" stats --by range --csv"),
+			"\n\"[outside ranges]\",");
+	assert_contains(output_of("\"$GPUSAMPLE\" stats --by module"),
+			"No stack has a call of a PyTorch module");
+	assert_contains(expect_status(run("\"$GPUSAMPLE\" stats --merge-layers"), 2).errors,
+			"needs --by module");
 }
 
 Test(ranges, names_are_bounded_and_the_wanted_one_is_still_found)
