@@ -8,6 +8,12 @@ static const char help[] =
 	"  gpusample info run.data\n\n"
 	"  --json   print JSON\n";
 
+static int check(struct reading *reading)
+{
+	reading->run.wants_steps = true;
+	return 0;
+}
+
 static enum bearing rests_on(const struct reading *reading)
 {
 	return ON_ALL_DATA | ON_TARGET | IN_ALL_DETAIL;
@@ -20,6 +26,6 @@ static struct error *run(struct reading *reading)
 
 int info_main(int argc, char **argv)
 {
-	return reading_main(&(struct reading_command){ help, "j", NULL, run, rests_on, false },
+	return reading_main(&(struct reading_command){ help, "j", check, run, rests_on, false },
 			    argc, argv);
 }

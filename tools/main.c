@@ -8,6 +8,7 @@ static const struct {
 	int (*main)(int argc, char **argv);
 } subcommands[] = {
 	{ "record", "record a running CUDA program, or a command", record_main },
+	{ "summary", "say why the job is slow", summary_main },
 	{ "report", "write a recording's flame graph as one HTML file", report_main },
 	{ "stats", "print a table of its kernels", stats_main },
 	{ "annotate", "print source and instructions with their stalls, and advice",
@@ -24,7 +25,7 @@ static const struct {
 static void print_help(FILE *out)
 {
 	fputs("gpusample shows where a CUDA program's GPU time goes, from host call site to instruction.\n\n"
-	      "  sudo gpusample record -p PID -d 5s && gpusample report\n\n"
+	      "  sudo gpusample record -p PID -d 5s && gpusample summary && gpusample report\n\n"
 	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)

@@ -28,6 +28,7 @@ static const struct option all_options[] = {
 	{ "sass-limit", required_argument, NULL, 's' },
 	{ "fail-above", required_argument, NULL, 'F' },
 	{ "min-share", required_argument, NULL, 'S' },
+	{ "step", required_argument, NULL, 'P' },
 	{ "kernel", required_argument, NULL, FILTER_OPTION },
 	{ "under", required_argument, NULL, FILTER_OPTION + 1 },
 	{ "pid", required_argument, NULL, FILTER_OPTION + 2 },
@@ -131,6 +132,8 @@ static int take_option(struct reading *reading, char **argv, int option)
 	case 'S':
 		reading->has_min_share = true;
 		return take_percent(argv[0], "min-share", &reading->min_share);
+	case 'P':
+		return take_filter(reading, argv[0], "step");
 	case 'O':
 		reading->open = true;
 		return GO_ON;

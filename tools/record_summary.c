@@ -1,16 +1,16 @@
 #include "tools/record_summary.h"
 
 #include "base/log.h"
-#include "report/analysis/bottleneck.h"
 #include "report/output/warnings.h"
 #include "report/run/recorded_time.h"
 #include "report/tables/stats.h"
+#include "report/tables/summary_output.h"
 
 enum {
 	MOST_LINES = 15,
 	MOST_ROWS = 5,
 	MOST_WARNINGS = 3,
-	FIRST_LEADS = 3,
+	FIRST_FINDINGS = 3,
 	/* A table has its heading, a row, and a line that counts the others. */
 	LEAST_TABLE_LINES = 3,
 };
@@ -43,17 +43,17 @@ static size_t fit(size_t *room, size_t wanted, size_t lines)
 }
 
 struct layout {
-	size_t warnings, leads, rows;
+	size_t warnings, findings, rows;
 	bool has_blank_lines;
 };
 
 /* Gives out the room in the order of importance. */
-static struct layout lay_out(size_t room, size_t warnings, size_t leads, size_t rows)
+static struct layout lay_out(size_t room, size_t warnings, size_t findings, size_t rows)
 {
 	struct layout layout = { .warnings = fit(&room, MIN(warnings, 1), LOG_LINES) };
-	layout.leads = fit(&room, MIN(leads, FIRST_LEADS), 1);
+	layout.findings = fit(&room, MIN(findings, FIRST_FINDINGS), 1);
 	layout.warnings += fit(&room, MIN(warnings, MOST_WARNINGS) - layout.warnings, LOG_LINES);
-	layout.leads += fit(&room, leads - layout.leads, 1);
+	layout.findings += fit(&room, findings - layout.findings, 1);
 	layout.rows = 1 + fit(&room, MIN(MAX(rows, 1), MOST_ROWS) - 1, 1);
 	layout.has_blank_lines = fit(&room, 1, 2);
 	return layout;
@@ -73,14 +73,9 @@ static void print_totals(const struct run *run)
 }
 
 /* Ends the line with a command that reads the recording. */
-static void print_command(const char *subcommand, const char *path)
+static void print_command(const char *subcommand, const struct run *run)
 {
-	fprintf(stderr, "gpusample %s", subcommand);
-	if (strcmp(path, RECORDING_DEFAULT_PATH) != 0) {
-		fputs(path[0] == '-' ? " -- " : " ", stderr);
-		text_print_shell_word(stderr, path);
-	}
-	fputc('\n', stderr);
+	fprintf(stderr, "gpusample %s%s\n", subcommand, run->shell_words);
 }
 
 static struct error *print_summary(const struct run *run, const char *path, enum bearing failed,
@@ -91,18 +86,20 @@ static struct error *print_summary(const struct run *run, const char *path, enum
 	TRY(run_choose_metric(run, NULL, &metric));
 	AUTO_VEC warning_list warnings = { 0 };
 	TRY(rank_warnings(profile, failed, &warnings));
-	AUTO_JSON json_t *bottleneck = bottleneck_json(run);
-	TRY_ALLOC(bottleneck);
-	size_t leads = json_array_size(json_object_get(bottleneck, "leads"));
+	CLEANUP(summary_deinit) struct summary summary;
+	TRY(summary_init(&summary, run));
 	size_t all_warnings = table_count(&profile->warnings);
 
-	/* The first and the last line, the bottleneck, and those that count what is left out. */
-	size_t fixed_lines = 3 + (leads > 0) + (all_warnings > 0) + LEAST_TABLE_LINES;
-	struct layout layout = lay_out(MOST_LINES - fixed_lines - other_lines, warnings.count,
-				       leads, stats_row_count(profile, metric));
+	/* The first and the last line, the step and the verdict, and those that count what is left
+	 * out. */
+	size_t fixed_lines =
+		2 + summary_brief_lines(&summary) + (all_warnings > 0) + LEAST_TABLE_LINES;
+	struct layout layout =
+		lay_out(MOST_LINES - MIN(fixed_lines + other_lines, MOST_LINES), warnings.count,
+			summary.findings.list.count, stats_row_count(profile, metric));
 	const char *blank_line = layout.has_blank_lines ? "\n" : "";
 	print_totals(run);
-	bottleneck_print_briefly(run, bottleneck, layout.leads, stderr);
+	summary_print_briefly(&summary, layout.findings, stderr);
 	fputs(blank_line, stderr);
 	TRY(stats_print(profile, metric, layout.rows, stderr));
 	fputs(blank_line, stderr);
@@ -112,17 +109,17 @@ static struct error *print_summary(const struct run *run, const char *path, enum
 	if (others) {
 		fprintf(stderr, "For %zu %s warning%s, run: ", others,
 			warnings.count ? "more" : "minor", others == 1 ? "" : "s");
-		print_command("info", path);
+		print_command("info", run);
 	}
 	fprintf(stderr, "Wrote %s. For the flame graph, run: ", path);
-	print_command("report", path);
+	print_command("report", run);
 	return NULL;
 }
 
 struct error *record_summary_print(const char *path, const struct requirements *required,
 				   size_t other_lines)
 {
-	CLEANUP(run_deinit) struct run run = { 0 };
+	CLEANUP(run_deinit) struct run run = { .wants_steps = true };
 	TRY(run_load(&run, (const char *[]){ path, NULL }));
 	struct error *shortfall = requirements_check(required, &run);
 	struct error *error = shortfall ? print_summary(&run, path, requirements_bearing(required),

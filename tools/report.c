@@ -24,6 +24,7 @@ static struct analysis *analysis;
 static int check(struct reading *reading)
 {
 	reading->rows = 0;
+	reading->run.wants_steps = true;
 	analysis = &reading->analysis;
 	analysis_init(analysis, &reading->run);
 	page_parts_init(&parts, &reading->run);

@@ -19,6 +19,7 @@ enum {
 
 /* argv[0] is the subcommand's name. */
 int record_main(int argc, char **argv);
+int summary_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int stats_main(int argc, char **argv);
 int info_main(int argc, char **argv);
@@ -62,8 +63,8 @@ struct reading {
 struct reading_command {
 	const char *help;
 	/* Of the letters m(etric), o(utput), f(ormat), d(epth), j(son), n (rows), O(pen), b(y),
-	 * c(sv), a(ll), s(ass limit), I(nterpreter frames), F(ail above), (merge) L(ayers) and
-	 * (min) S(hare). All commands take the filters. */
+	 * c(sv), a(ll), s(ass limit), I(nterpreter frames), (ste)P, F(ail above), (merge) L(ayers)
+	 * and (min) S(hare). All commands take the filters. */
 	const char *options;
 	/* May be NULL. Gives 0, or the status of a usage error. */
 	int (*check)(struct reading *reading);

@@ -1,7 +1,7 @@
 #include "report/html/page.h"
 
 #include "base/embed.h"
-#include "report/analysis/bottleneck.h"
+#include "report/analysis/findings/summary.h"
 #include "report/analysis/stalls.h"
 #include "report/html/page_health.h"
 #include "report/html/page_tables.h"
@@ -59,7 +59,8 @@ static json_t *timeline_json(const struct page_parts *parts)
 			 json_count(duration_ns), "lack", parts->by_time.lack);
 }
 
-static json_t *head_json(const struct page_parts *parts, json_t *files, enum metric first_metric)
+static json_t *head_json(const struct page_parts *parts, const struct summary *summary,
+			 json_t *files, enum metric first_metric)
 {
 	const struct run *run = parts->run;
 	const struct profile *profile = &run->profile;
@@ -73,11 +74,11 @@ static json_t *head_json(const struct page_parts *parts, json_t *files, enum met
 	const struct recording *first = &run->recordings.items[0];
 	return json_pack("{so so so so so ss sb so sO so ss? so}", "title",
 			 json_text(recording_title(first)), "facts", info_headline_facts(run),
-			 "verdict", bottleneck_json(run), "warnings", json_warnings(profile),
-			 "metricSlots", metrics, "metric", metric_names[first_metric], "filtered",
-			 profile->is_filtered, "stalls", stalls, "files", files, "places",
-			 places_json(parts), "placesLack", parts->by_place.lack, "timeline",
-			 timeline_json(parts));
+			 "verdict", summary_verdict_json(summary), "warnings",
+			 json_warnings(profile), "metricSlots", metrics, "metric",
+			 metric_names[first_metric], "filtered", profile->is_filtered, "stalls",
+			 stalls, "files", files, "places", places_json(parts), "placesLack",
+			 parts->by_place.lack, "timeline", timeline_json(parts));
 }
 
 struct error *page_write(struct analysis *analysis, const struct page_parts *parts,
@@ -89,7 +90,9 @@ struct error *page_write(struct analysis *analysis, const struct page_parts *par
 	TRY(page_frames_name(&frames));
 	TRY(page_add_shares(&frames, parts));
 	TRY(page_add_kernels(&frames, analysis, parts));
-	AUTO_JSON json_t *head = head_json(parts, frames.files, metric);
+	CLEANUP(summary_deinit) struct summary summary;
+	TRY(summary_init(&summary, parts->run));
+	AUTO_JSON json_t *head = head_json(parts, &summary, frames.files, metric);
 	json_put(&head, "healthFigures", page_health_figures());
 	TRY_ALLOC(head);
 

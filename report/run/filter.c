@@ -97,6 +97,8 @@ struct error *filter_set(struct filter *filter, const char *name, const char *te
 		return set_pattern(&filter->kernel, &filter->has_kernel, text);
 	if (strcmp(name, "under") == 0)
 		return set_pattern(&filter->under, &filter->has_under, text);
+	if (strcmp(name, "step") == 0)
+		return set_pattern(&filter->step, &filter->has_step, text);
 	if (strcmp(name, "gpu") == 0)
 		return set_gpus(filter, text);
 	if (strcmp(name, "time") == 0)
@@ -110,6 +112,8 @@ void filter_deinit(struct filter *filter)
 		regfree(&filter->kernel);
 	if (filter->has_under)
 		regfree(&filter->under);
+	if (filter->has_step)
+		regfree(&filter->step);
 	vec_free(&filter->pids);
 	vec_free(&filter->ranks);
 	free(filter->options);

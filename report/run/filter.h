@@ -13,8 +13,9 @@ struct number_range {
 typedef VEC(struct number_range) number_ranges;
 
 struct filter {
-	bool has_kernel, has_under, has_time;
+	bool has_kernel, has_under, has_time, has_step;
 	regex_t kernel, under;
+	regex_t step; /* it drops nothing, and says what to count as a step */
 	number_ranges pids, ranks;
 	const char *gpus; /* starts of UUIDs, with commas between them */
 	uint64_t from_ns, to_ns;

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "report/run/run_files.h"
 #include "report/run/time_range.h"
 #include "symbolize/join/estimates.h"
@@ -96,8 +97,35 @@ static struct error *merge_similar_warnings(struct profile *profile)
 	return NULL;
 }
 
+static struct error *quote_paths(struct run *run, const char *const *paths)
+{
+	enum {
+		LONGEST = 200
+	};
+	size_t size = 0, length = 0;
+	bool has_dash = false;
+	for (const char *const *path = paths; *path; path++) {
+		length += strlen(*path) + 1;
+		has_dash |= **path == '-';
+	}
+	FILE *out = open_memstream(&run->shell_words, &size);
+	TRY_ALLOC(out);
+	if (length > LONGEST && paths[1]) {
+		fputs(" RUN...", out);
+	} else if (paths[0] && (paths[1] || strcmp(paths[0], RECORDING_DEFAULT_PATH) != 0)) {
+		fputs(has_dash ? " --" : "", out);
+		for (const char *const *path = paths; *path; path++) {
+			fputc(' ', out);
+			text_print_shell_word(out, *path);
+		}
+	}
+	return fclose(out) == 0 ? NULL : &error_no_memory;
+}
+
 struct error *run_load(struct run *run, const char *const *paths)
 {
+	TRY(quote_paths(run, paths));
+	run->steps.pattern = run->filter.has_step ? &run->filter.step : NULL;
 	CLEANUP(run_files_deinit) struct run_files files;
 	TRY(run_files_init(&files, paths, &run->profile));
 	vec_each(file, &files.list)
@@ -124,6 +152,7 @@ void run_deinit(struct run *run)
 		recording_deinit(recording);
 	vec_free(&run->recordings);
 	run_steps_deinit(&run->steps);
+	free(TAKE(run->shell_words));
 	vec_free(&run->spans);
 	filter_deinit(&run->filter);
 	profile_deinit(&run->profile);

@@ -14,6 +14,9 @@ struct run {
 	VEC(struct recording) recordings;
 	struct profile profile;
 	struct run_steps steps; /* empty unless they were wanted */
+	/* Its paths as they are typed, each after a space; "" for the default. A long list is cut.
+	 */
+	char *shell_words;
 	gpu_spans spans;
 	struct table files_read; /* by device and inode */
 };

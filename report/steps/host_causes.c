@@ -28,8 +28,6 @@ static const struct {
 	{ CAUSE_ALLOCATION, "cuMemMap" },
 	{ CAUSE_ALLOCATION, "cuMemUnmap" },
 	{ CAUSE_COMPILATION, "nvrtcCompileProgram" },
-	{ CAUSE_GC, "gc_collect_main*" },
-	{ CAUSE_GIL, "take_gil*" },
 	{ CAUSE_REQUESTS, "accept" },
 	{ CAUSE_REQUESTS, "accept4" },
 	{ CAUSE_REQUESTS, "epoll_*wait*" },

@@ -13,8 +13,6 @@ enum host_cause {
 	CAUSE_ALLOCATION,  /* cudaMalloc, cudaFree and their kin */
 	CAUSE_LOADER,	   /* it makes or awaits the next batch */
 	CAUSE_COMPILATION,
-	CAUSE_GC,
-	CAUSE_GIL,
 };
 
 enum host_cause host_cause_of_frame(const char *function, const char *file);

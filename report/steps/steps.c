@@ -348,14 +348,15 @@ static struct error *add_charge(struct run_steps *steps, struct gpu_steps *gpu,
 	if (added)
 		*facts = (struct stack_facts){ path_caller(charge->stack),
 					       host_cause_of(charge->stack) };
-	uintptr_t key[] = { (uintptr_t)gpu, charge->metric, (uintptr_t)charge->kernel,
-			    (uintptr_t)facts->site, facts->cause };
+	uintptr_t key[] = { (uintptr_t)gpu,	    charge->metric, (uintptr_t)charge->kernel,
+			    (uintptr_t)facts->site, facts->cause,   charge->in_short_gap };
 	struct caller_sum *sum = table_put(&steps->callers, key, sizeof(key), sizeof(*sum), &added);
 	TRY_ALLOC(sum);
 	if (added)
 		*sum = (struct caller_sum){ gpu,
 					    charge->metric,
-					    { charge->kernel, facts->site, facts->cause } };
+					    { charge->kernel, facts->site, facts->cause,
+					      charge->in_short_gap } };
 	sum->caller.ns += (double)charge->amount.value;
 	return NULL;
 }
@@ -376,20 +377,18 @@ static struct error *observe(void *context, const struct charge *charge)
 	return NULL;
 }
 
-static void sum_short_gaps(const struct finder *finder)
+static void measure_margins(const struct finder *finder)
 {
-	double all_ns = 0, short_ns = 0;
-	vec_each(sum, &finder->recording->host_sum) {
-		const struct host_cell_row *cell =
-			recording_row(finder->recording, host_cell, sum->cell_id);
-		if (cell->gpu_id != finder->gpu->gpu_id ||
-		    !gpu_steps_cover(finder->gpu, sum->slice) ||
-		    strcmp(cell->metric, metric_names[METRIC_IDLE]) != 0)
+	struct gpu_steps *gpu = finder->gpu;
+	vec_each(row, &finder->recording->usage) {
+		if (row->gpu_id != gpu->gpu_id ||
+		    !recording_keeps_slice(finder->recording, row->slice))
 			continue;
-		all_ns += (double)sum->amount;
-		short_ns += cell->in_short_gap ? (double)sum->amount : 0;
+		double ns = row->time.recorded_ns + row->time.untimed_ns;
+		double start_ns = (double)row->slice * finder->slice_ns;
+		gpu->before_ns += start_ns + finder->slice_ns <= gpu->from_ns ? ns : 0;
+		gpu->after_ns += start_ns >= gpu->to_ns + finder->slice_ns ? ns : 0;
 	}
-	finder->gpu->short_gap_ns = finder->gpu->mean.idle_ns * short_ns / fmax(all_ns, 1);
 }
 
 static bool has_work(const struct recording *recording, int64_t gpu_id)
@@ -429,7 +428,7 @@ struct error *run_steps_begin(struct run_steps *steps, const struct recording *r
 			fmax(strtod(recording_meta(recording, "slice_ns"), NULL), 1)
 		};
 		TRY(find_steps(&finder, &hints, steps));
-		sum_short_gaps(&finder);
+		measure_margins(&finder);
 	}
 	profile->host_observer = &steps->observer;
 	return NULL;
@@ -489,6 +488,8 @@ static struct error *finish_gpu(struct gpu_steps *gpu, struct profile *profile)
 	vec_each(caller, &gpu->idle)
 		idle_ns += caller->ns;
 	scale_callers(&gpu->idle, gpu->mean.idle_ns / fmax(idle_ns, 1));
+	vec_each(caller, &gpu->idle)
+		gpu->short_gap_ns += caller->in_short_gap ? caller->ns : 0;
 	return NULL;
 }
 

@@ -39,8 +39,16 @@ struct step_caller {
 	const struct kernel *activity; /* such as [blocked] */
 	const struct frame *site;      /* as path_caller gives it */
 	enum host_cause cause;
+	bool in_short_gap; /* of idle time: the gap lasted up to 0.2 ms */
 	double ns;
 };
+
+/* Whether they are one function in one state. */
+static inline bool step_callers_are_alike(const struct step_caller *a, const struct step_caller *b)
+{
+	return a->activity == b->activity && a->site->name == b->site->name &&
+	       a->site->file == b->site->file;
+}
 
 typedef VEC(struct step_caller) step_callers;
 
@@ -71,8 +79,9 @@ struct gpu_steps {
 	bool is_optimizers; /* the job trains, so it sets its own pace, as a server does not */
 	/* Since the start of the recording, and the slices that hold nothing but steady steps. */
 	double from_ns, to_ns;
-	uint64_t slices;	/* a bit for each; see gpu_steps_cover */
-	double steps_in_slices; /* what to divide their sums by; 1 if `count` is 0 */
+	double before_ns, after_ns; /* of the recorded time, in whole slices, outside those two */
+	uint64_t slices;	    /* a bit for each; see gpu_steps_cover */
+	double steps_in_slices;	    /* what to divide their sums by; 1 if `count` is 0 */
 	struct steps_left_out warm_up, compilation; /* before the steady steps, and among them */
 
 	double launches;	    /* of kernels */
@@ -122,4 +131,15 @@ static inline bool job_step_includes(const struct job_step *job, const struct gp
 static inline bool gpu_steps_cover(const struct gpu_steps *gpu, int64_t slice)
 {
 	return gpu->slices >> MIN(slice, 63) & 1;
+}
+
+/* Whether a notable part of the recorded time lies before the steady steps, or after them. */
+static inline bool steps_start_late(const struct gpu_steps *gpu)
+{
+	return gpu->count && (gpu->warm_up.steps || gpu->before_ns > gpu->mean.ns);
+}
+
+static inline bool steps_end_early(const struct gpu_steps *gpu)
+{
+	return gpu->count && gpu->after_ns > 2 * gpu->mean.ns + (gpu->to_ns - gpu->from_ns) / 10;
 }

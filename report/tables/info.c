@@ -4,10 +4,10 @@
 #include <stdarg.h>
 
 #include "base/cuda_release.h"
-#include "report/analysis/bottleneck.h"
 #include "report/analysis/overhead.h"
 #include "report/run/recorded_time.h"
 #include "report/tables/stats.h"
+#include "report/tables/summary_output.h"
 
 PRINTF_LIKE(3, 4) static void add_fact(json_t **facts, const char *label, const char *format, ...)
 {
@@ -160,7 +160,12 @@ struct error *info_print(const struct run *run, FILE *out)
 		fputc('\n', out);
 		cost_print(recording, out);
 	}
-	TRY(bottleneck_print(run, out));
+	CLEANUP(summary_deinit) struct summary summary;
+	TRY(summary_init(&summary, run));
+	summary_print_briefly(&summary, SIZE_MAX, out);
+	summary_print_busy_shares(&summary, out);
+	if (summary_brief_lines(&summary))
+		fputc('\n', out);
 	json_t *totals = json_array();
 	add_totals(&totals, &run->profile);
 	return print_facts(totals, out);
@@ -214,6 +219,8 @@ static json_t *recording_json(const struct recording *recording)
 
 struct error *info_print_json(const struct run *run, FILE *out)
 {
+	CLEANUP(summary_deinit) struct summary summary;
+	TRY(summary_init(&summary, run));
 	json_t *recordings = json_array(), *totals = json_object();
 	vec_each(recording, &run->recordings)
 		json_push(&recordings, recording_json(recording));
@@ -223,7 +230,7 @@ struct error *info_print_json(const struct run *run, FILE *out)
 				 ? json_launches(&run->profile, run->profile.totals[metric])
 				 : json_count(run->profile.totals[metric]));
 	return json_print(json_pack("{so so so so}", "recordings", recordings, "totals", totals,
-				    "verdict", bottleneck_json(run), "warnings",
+				    "verdict", summary_verdict_json(&summary), "warnings",
 				    json_warnings(&run->profile)),
 			  out);
 }

@@ -19,6 +19,7 @@ struct charge {
 	enum metric metric;
 	int64_t slice; /* of the recording's time, or ALL_SLICES */
 	struct amount amount;
+	bool in_short_gap; /* of idle time: the gap lasted up to 0.2 ms */
 };
 
 /* The rows are valid only during a call. */

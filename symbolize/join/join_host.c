@@ -107,7 +107,7 @@ static struct error *charge_host(struct host_splitter *splitter, struct charge c
 	struct profile *profile = splitter->join->profile;
 	if (charge.metric == METRIC_IDLE && join_counts(splitter->join, &charge)) {
 		profile->idle_ns += charge.amount.value;
-		profile->short_gap_ns += splitter->cell->in_short_gap ? charge.amount.value : 0;
+		profile->short_gap_ns += charge.in_short_gap ? charge.amount.value : 0;
 	}
 	if (charge.metric == METRIC_CPU && join_counts(splitter->join, &charge))
 		TRY(note_site(splitter, &charge));
@@ -245,7 +245,8 @@ static struct error *describe_cell(struct host_splitter *splitter)
 				 .gpu = cell->gpu_id ? recording_row(recording, gpu, cell->gpu_id)
 						     : NULL,
 				 .kernel = kernel,
-				 .metric = metric };
+				 .metric = metric,
+				 .in_short_gap = cell->in_short_gap };
 	return NULL;
 }
 

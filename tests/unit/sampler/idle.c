@@ -1,6 +1,6 @@
 /* From a GPU's gaps and a thread's log to the metric idle and the verdict. */
 #include "base/clock.h"
-#include "report/analysis/bottleneck.h"
+#include "report/analysis/findings/summary.h"
 #include "sampler/cpu/idle_gaps.h"
 #include "sampler/store/stack_tree.h"
 #include "tests/support/child.h"
@@ -85,8 +85,9 @@ static uint64_t idle_in(const char *name, const char *activity)
 
 static void assert_bound(const char *expected)
 {
-	AUTO_JSON json_t *verdict = bottleneck_json(&loaded);
-	cr_assert_str_eq(json_string_value(json_object_get(verdict, "bound")), expected);
+	CLEANUP(summary_deinit) struct summary summary;
+	assert_ok(summary_init(&summary, &loaded));
+	cr_assert_str_eq(summary.bound, expected);
 }
 
 Test(idle, a_gap_is_split_by_the_threads_states_and_samples_outside_it_have_no_vote)

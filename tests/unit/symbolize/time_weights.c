@@ -1,7 +1,7 @@
 /* Recordings made by hand in which only a part of the launches was timed. */
 #include "base/clock.h"
 #include "profile/writer.h"
-#include "report/analysis/bottleneck.h"
+#include "report/analysis/findings/summary.h"
 #include "report/compare/timings.h"
 #include "symbolize/join/estimates.h"
 #include "tests/support/child.h"
@@ -65,8 +65,9 @@ static const struct kernel *load(const char *time)
 
 static void assert_verdict(const char *part)
 {
-	AUTO_JSON json_t *verdict = bottleneck_json(&run);
-	assert_contains(json_string_value(json_object_get(verdict, "text")), part);
+	CLEANUP(summary_deinit) struct summary summary;
+	assert_ok(summary_init(&summary, &run));
+	assert_contains(summary.verdict, part);
 }
 
 /* Both durations lie in one class, so the cells alone do not tell them apart. */
