@@ -10,7 +10,7 @@
 /* For a class whose modules have no place. */
 #define FIRST_RETRY (50 * MILLISECOND)
 #define LONGEST_RETRY (5 * SECOND)
-/* An address that has just changed hands may do so again, and back, between two readings. */
+/* Where modules have just been freed, the new ones may come and go between two readings too. */
 #define SETTLING (200 * MILLISECOND)
 /* No snapshot waits this long. */
 #define LONGEST_MEMORY (10 * SECOND)
@@ -90,13 +90,12 @@ static struct error *add_node(struct module_tree *tree, struct module_node model
 	TRY(vec_add(&tree->nodes, node));
 	if (node->is_loose)
 		return NULL;
-	node->found_at = clock_now();
 	struct module_node **link = table_put(&tree->by_address, &node->module.address,
 					      sizeof(uint64_t), sizeof(*link), NULL);
 	TRY_ALLOC(link);
 	node->next_at_address = *link;
 	for (*link = node; *link;) {
-		if ((*link)->lost_at && (*link)->lost_at + LONGEST_MEMORY < node->found_at)
+		if ((*link)->lost_at && (*link)->lost_at + LONGEST_MEMORY < tree->explored_at)
 			*link = (*link)->next_at_address;
 		else
 			link = &(*link)->next_at_address;
@@ -147,8 +146,9 @@ static struct error *find_child(struct module_tree *tree, struct module_node *pa
 {
 	*ret = NULL;
 	struct module_node *orphan = NULL;
-	each_node_of(node, tree, module)
-	{
+	bool had_another_key = false;
+	each_node_of(node, tree, module) {
+		had_another_key |= node->parent && strcmp(node->key, key) != 0;
 		if (node->lost_at)
 			continue;
 		if (steps_up(parent, node) != UINT_MAX)
@@ -170,7 +170,9 @@ static struct error *find_child(struct module_tree *tree, struct module_node *pa
 		TRY(add_module(tree, module, parent, ret));
 	(*ret)->parent = parent;
 	(*ret)->key = own_key;
-	tree->grown_at = tree->explored_at;
+	if (had_another_key)
+		module_root_of(parent)->traded_at = tree->explored_at;
+	tree->grown_at = (*ret)->placed_at = tree->explored_at;
 	return NULL;
 }
 
@@ -203,8 +205,7 @@ static struct error *grow(struct module_tree *tree, struct module_node *node, un
 
 static struct module_node *any_node_of(struct module_tree *tree, struct module_object module)
 {
-	each_node_of(node, tree, module)
-	{
+	each_node_of(node, tree, module) {
 		if (!node->lost_at)
 			return node;
 	}
@@ -240,6 +241,20 @@ static struct error *add_root(struct module_tree *tree, struct module_object mod
 	return NULL;
 }
 
+/* After exploring. In a model whose modules have traded places, some may have traded back by
+ * chance. */
+static void date_nodes(struct module_tree *tree)
+{
+	uint64_t now = tree->explored_at;
+	bool is_unsettled = tree->shrunk_at && tree->shrunk_at + SETTLING > now;
+	for (size_t i = 0; i < tree->nodes.count; i++) {
+		struct module_node *node = tree->nodes.items[i];
+		if (node->parent && !node->lost_at &&
+		    (node->placed_at == now || module_root_of(node)->traded_at == now))
+			node->holds_from = is_unsettled ? now + SETTLING : tree->shrunk_at;
+	}
+}
+
 /* Reads the known models again, and seeks new ones. `called` may be all zeroes. */
 static struct error *explore(struct module_tree *tree, const struct snapshot *snapshot,
 			     struct module_object called)
@@ -265,6 +280,7 @@ static struct error *explore(struct module_tree *tree, const struct snapshot *sn
 		TRY(add_root(tree, variable->module, variable->name));
 	if (called.address)
 		TRY(add_root(tree, called, ""));
+	date_nodes(tree);
 	uint64_t work = clock_read(CLOCK_THREAD_CPUTIME_ID) - work_before;
 	tree->rested_at = MAX(tree->rested_at, start) + work * REST_PER_WORK;
 	return NULL;
@@ -297,20 +313,16 @@ static bool is_as_near(const struct module_node *node, const struct module_node 
 /* What holds now, and what was found to be gone only after the call. */
 struct places {
 	struct module_node *present, *former;
-	bool is_unsettled;
 };
 
 static struct places find_places(struct module_tree *tree, const struct call *call)
 {
 	struct places places = { 0 };
-	each_node_of(node, tree, call->module)
-	{
+	each_node_of(node, tree, call->module) {
 		struct module_node **best = check(tree, node) ? &places.present : &places.former;
 		if (is_a_place(node, call) && (!node->lost_at || node->lost_at > call->time) &&
 		    is_as_near(node, *best, call))
 			*best = node;
-		places.is_unsettled |=
-			node->parent && node->lost_at && node->lost_at + SETTLING > call->time;
 	}
 	return places;
 }
@@ -343,12 +355,12 @@ static struct error *seek(struct module_tree *tree, const struct snapshot *snaps
 static struct module_node *choose(struct module_tree *tree, struct places places, uint64_t time)
 {
 	struct module_node *present = places.present, *former = places.former;
-	if (present && !places.is_unsettled &&
-	    (present->found_at <= time || tree->shrunk_at < time || !present->parent))
+	if (present && present->holds_from <= time)
 		return present;
 	/* It was freed, or the process has ended, and nothing has taken its place. */
-	if (former && (!former->parent ||
-		       (former->lost_at <= tree->explored_at && tree->grown_at < former->lost_at)))
+	if (former && former->holds_from <= time &&
+	    (!former->parent ||
+	     (former->lost_at <= tree->explored_at && tree->grown_at < former->lost_at)))
 		return former;
 	tree->doubts += present || former;
 	return NULL;

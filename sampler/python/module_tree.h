@@ -28,7 +28,9 @@ struct module_node {
 	struct module_object module;
 	struct module_node *next_at_address;
 	bool has_children;
-	uint64_t found_at, checked_at, explored_at, lost_at;
+	/* Stacks from before the first time may show another module at its address. */
+	uint64_t holds_from, placed_at, checked_at, explored_at, lost_at;
+	uint64_t traded_at; /* of a root: when one of its modules last came under another key */
 };
 
 /* All zeroes but the heap of `classes` is ready. */
