@@ -7,6 +7,8 @@
 /* Exploring takes a tenth of the recorder's time at most, but may take this much ahead. */
 #define REST_PER_WORK 10
 #define MOST_WORK_AHEAD SECOND
+/* Modules that all hold each other have endless paths. */
+#define LONGEST_EXPLORING (3 * SECOND)
 /* For a class whose modules have no place. */
 #define FIRST_RETRY (50 * MILLISECOND)
 #define LONGEST_RETRY (5 * SECOND)
@@ -190,6 +192,8 @@ static struct error *grow(struct module_tree *tree, struct module_node *node, un
 			 MOST_CHILDREN, &children))
 		return NULL;
 	vec_each(item, &children) {
+		if (clock_coarse() > tree->explored_at + LONGEST_EXPLORING)
+			break;
 		char key[PYTHON_LONGEST_NAME];
 		struct module_object module = module_at(classes, item->value);
 		struct module_node *child = NULL;

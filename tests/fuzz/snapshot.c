@@ -12,7 +12,7 @@
 
 enum {
 	OLDEST_PYTHON = 10,
-	PYTHONS = 3,
+	PYTHONS = 4,
 	PAGES = 2,
 	FRAMES = 3,
 	OBJECT_SIZE = 256,
@@ -40,6 +40,18 @@ struct seed {
 	char source[sizeof(SOURCE)];
 };
 
+static const struct python_runtime *python_of(uint64_t number)
+{
+	/* clang-format off */
+	static const struct python_runtime free_threaded = { 14, .layout = {
+		.code_name = 144, .code_file = 128, .code_lines = 152, .code_bytecode_copies = 224,
+		.header_size = 32, .ascii_data = 56, .unicode_data = 72, .string_state_shift = 8 },
+		.code_first_line = 84, .code_first_traceable = 208, .code_instructions = 232 };
+	/* clang-format on */
+	return python_offsets_of_version(OLDEST_PYTHON + (unsigned)(number % PYTHONS))
+		       ?: &free_threaded;
+}
+
 static uint64_t address_of(int object)
 {
 	return (uint64_t)(object + 1) * OBJECT_SIZE;
@@ -60,8 +72,8 @@ static void put_items(const struct python_layout *layout, uint8_t *object, size_
 static void add_python(struct seed *seed, const struct python_runtime *python)
 {
 	enum {
-		COMPACT_ASCII = 0x64,
-		COMPACT_UCS2 = 0x28
+		COMPACT_ASCII = 0x19,
+		COMPACT_UCS2 = 0x0a
 	};
 	const struct python_layout *layout = &python->layout;
 	uint8_t *code = seed->objects[CODE];
@@ -71,9 +83,11 @@ static void add_python(struct seed *seed, const struct python_runtime *python)
 	put(code, layout->code_name, address_of(NAME));
 	put(code, layout->code_file, address_of(FILE_NAME));
 	put(code, layout->code_lines, address_of(LINES));
-	seed->objects[NAME][PYTHON_STRING_STATE(layout)] = COMPACT_ASCII;
+	put(seed->objects[NAME], PYTHON_STRING_STATE(layout),
+	    (uint64_t)COMPACT_ASCII << layout->string_state_shift);
 	put_items(layout, seed->objects[NAME], layout->ascii_data, "forward", 7, 1);
-	seed->objects[FILE_NAME][PYTHON_STRING_STATE(layout)] = COMPACT_UCS2;
+	put(seed->objects[FILE_NAME], PYTHON_STRING_STATE(layout),
+	    (uint64_t)COMPACT_UCS2 << layout->string_state_shift);
 	put_items(layout, seed->objects[FILE_NAME], layout->unicode_data, u"\u7f51.py", 4, 2);
 	put_items(layout, seed->objects[LINES], PYTHON_BYTES_DATA(layout),
 		  "\x80\x01\xe8\x42\x01\xdf\x02\x03", 8, 1);
@@ -116,8 +130,7 @@ static void make_seeds(void)
 	memcpy(seed.source, SOURCE, sizeof(SOURCE));
 	for (seed.snapshot.cookie = 0; seed.snapshot.cookie < PYTHONS; seed.snapshot.cookie++) {
 		memset(seed.objects, 0, sizeof(seed.objects));
-		add_python(&seed, python_offsets_of_version(OLDEST_PYTHON +
-							    (unsigned)seed.snapshot.cookie));
+		add_python(&seed, python_of(seed.snapshot.cookie));
 		fuzz_seed(&seed, sizeof(seed));
 	}
 }
@@ -134,8 +147,7 @@ static void read_snapshot(const struct snapshot *snapshot)
 	CLEANUP(stack_reader_deinit) struct stack_reader reader;
 	REQUIRE_OK(stack_reader_init(&reader, &store, &process));
 	reader.python.module_id = 1;
-	reader.python.runtime =
-		*python_offsets_of_version(OLDEST_PYTHON + (unsigned)(snapshot->cookie % PYTHONS));
+	reader.python.runtime = *python_of(snapshot->cookie);
 	reader.python.runtime.code_type = CODE_TYPE;
 
 	/* The second reading comes from the caches. */
