@@ -79,7 +79,7 @@ static struct error *add_named(struct step_costs *costs, size_t gpu, enum breakd
 static struct error *add_without_stack(struct step_costs *costs, size_t gpu, enum step_part part,
 				       double ns)
 {
-	TRY(add_caller(costs, gpu, NULL, part, ns, false));
+	TRY(add_caller(costs, gpu, NULL, part, ns, true));
 	return add_named(costs, gpu, BREAKDOWN_MODULES, unattributed, STEP_PARTS, ns);
 }
 

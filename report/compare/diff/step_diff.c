@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Of the step's change: what a row must make to be listed, and a layer to stand apart. */
-#define LEAST_LISTED 0.03
+#define LEAST_LISTED 0.05
 #define LEAST_OF_A_LAYER 0.25
 
 enum {

@@ -162,10 +162,50 @@ Test(compare, a_trend_names_the_run_that_brought_a_slowdown)
 			"A folder is one run");
 }
 
+static const json_t *first_of(const json_t *step, const char *breakdown)
+{
+	return json_array_get(value_at(step, breakdown), 0);
+}
+
+/* The host of the healthy job runs ahead of its GPU, so a busy machine does not slow it. */
+Test(compare, four_regressions_of_eight_ranks_trip_the_gate_and_are_explained)
+{
+	static const struct {
+		const char *knobs, *rank, *caller;
+	} cases[] = {
+		{ "late=5 late_loader=29800", "rank 5", "load_batch" },
+		{ "loader=29600", "[every rank]", "load_batch" },
+		{ "reduce=10000", "[communication]", "reduce_gradients" },
+		{ "late=5 slower=28", "rank 5" },
+	};
+	require_root();
+	setenv("WORKLOAD", built("tests/training"), true);
+	record_workload("--pc-sampling off --stacks all -o healthy.data", "ranks=8 steps=40");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		if (!cases[i].caller)
+			setenv("SIM_NVML", "throttled=5,mhz=780", true);
+		record_workload("--pc-sampling off --stacks all",
+				format("ranks=8 steps=40 %s", cases[i].knobs));
+		const json_t *step =
+			value_at(diff("healthy.data gpusample.data --fail-above 10", 3), "step");
+		cr_assert_str_eq(text_at(first_of(step, "ranks"), "name"), cases[i].rank);
+		if (cases[i].caller)
+			cr_assert_str_eq(text_at(first_of(step, "callers"), "name"),
+					 cases[i].caller);
+	}
+	const char *table = output_of("\"$GPUSAMPLE\" diff healthy.data gpusample.data");
+	assert_contains(table, "1,000 MHz -> 780 MHz on rank 5");
+	assert_contains(table, "By kernel, on rank 5:");
+	const json_t *step = value_at(diff("gpusample.data --rank 5 --fail-above 10", 3), "step");
+	cr_assert_str_eq(text_at(first_of(step, "kernels"), "name"), "gemm");
+	diff("healthy.data --rank 5 --fail-above 10", 0);
+}
+
 Test(compare, wrong_usage_is_refused_with_the_reason)
 {
 	static const char *const cases[][2] = {
 		{ "diff a", "two runs" },
+		{ "diff --rank 1", "one run and --rank" },
 		{ "diff a b c", "two runs" },
 		{ "diff a b --fail-above -5", "percentage" },
 		{ "diff a b --fail-above nan", "percentage" },

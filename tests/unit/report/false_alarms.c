@@ -6,6 +6,7 @@
 #include "report/compare/diff/gate.h"
 #include "report/compare/trend/trend.h"
 #include "tests/support/child.h"
+#include "tests/support/made_job.h"
 #include "tests/support/made_run.h"
 
 TestSuite(false_alarms, .init = enter_scratch_folder, .fini = leave_scratch_folder);
@@ -59,7 +60,7 @@ static void write_run(const struct noise *noise, const char *path, double factor
 }
 
 struct finding {
-	bool has_change, is_first_slower;
+	bool has_change, is_first_slower, has_step_changed;
 	enum gate_outcome outcome;
 };
 
@@ -73,7 +74,7 @@ static struct finding compare(const char *before, const char *after)
 	const struct diff_row *top = diff.rows.items[0];
 	return (struct finding){ diff_row_is_significant(top),
 				 top->verdict == VERDICT_SLOWER && *top->key.kernel == 'a',
-				 gate.outcome };
+				 verdict_is_significant(diff.step.verdict), gate.outcome };
 }
 
 Test(false_alarms, of_diff)
@@ -105,19 +106,55 @@ Test(false_alarms, of_diff)
 	}
 }
 
-/* Gives how many series have a step, and whether the first kernel's has regressed. */
+Test(false_alarms, of_steps)
+{
+	static const struct {
+		struct made_job job;
+		bool is_clear;
+	} jobs[] = {
+		{ { 2, 200, .label = "steps 5%", .step_spread = 0.05 }, true },
+		{ { 2, 200, .label = "steps 20%", .step_spread = 0.2 } },
+		{ { 2, 6, .label = "6 steps, 2%", .step_spread = 0.02 } },
+		{ { 2, 12, .label = "12 steps, 20%", .step_spread = 0.2 } },
+		{ { 2, 200, .label = "runs 1%", .step_spread = 0.05, .run_spread = 0.01 }, true },
+		{ { 2, 200, .label = "runs 2%", .step_spread = 0.05, .run_spread = 0.02 } },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		struct made_job job = jobs[i].job, slowed = job;
+		slowed.loader_ns = 2e6;
+		unsigned alarms = 0, same[3] = { 0 }, slower[3] = { 0 };
+		for (unsigned round = 0; round < rounds(); round++) {
+			assert_ok(made_job_write(&job, "before", &seed));
+			assert_ok(made_job_write(&job, "again", &seed));
+			assert_ok(made_job_write(&slowed, "slower", &seed));
+			struct finding finding = compare("before", "again");
+			alarms += finding.has_step_changed;
+			same[finding.outcome]++;
+			slower[compare("before", "slower").outcome]++;
+		}
+		if (getenv("COMPARE_ROUNDS"))
+			printf("step, %-17s of %u like pairs, %u alarm, %u trip, %u undecided; of slowdowns, %u trip, %u pass\n",
+			       job.label, rounds(), alarms, same[GATE_REGRESSED],
+			       same[GATE_UNDECIDED], slower[GATE_REGRESSED], slower[GATE_PASSED]);
+		cr_expect(same[GATE_REGRESSED] <= rounds() / 200, "%s", job.label);
+		cr_expect(slower[GATE_PASSED] <= rounds() / 100, "%s", job.label);
+		cr_expect(!jobs[i].is_clear || slower[GATE_REGRESSED] == rounds(), "%s", job.label);
+	}
+}
+
+/* Gives how many series have a jump, and whether the first kernel's has regressed. */
 static size_t follow(const char *const *paths, bool *has_regressed_ret)
 {
 	CLEANUP(trend_deinit) struct trend trend;
 	assert_ok(trend_init(&trend, paths, &(struct filter){ 0 }, 0));
-	size_t steps = 0;
+	size_t jumps = 0;
 	vec_each(series, &trend.series) {
 		vec_each(point, &(*series)->points)
-			steps += point->jump != JUMP_NONE;
+			jumps += point->jump != JUMP_NONE;
 	}
 	const struct trend_series *top = trend.series.items[0];
 	*has_regressed_ret = top->regression && *top->key.kernel == 'a';
-	return steps;
+	return jumps;
 }
 
 Test(false_alarms, of_trend)
@@ -143,7 +180,7 @@ Test(false_alarms, of_trend)
 			found_early += has_regressed;
 		}
 		if (getenv("COMPARE_ROUNDS"))
-			printf("trend, runs %.0f%%: of %u histories of %d runs, %u have a false step; %u flag a slowdown in the next, and %u as the fourth\n",
+			printf("trend, runs %.0f%%: of %u histories of %d runs, %u have a false jump; %u flag a slowdown in the next, and %u as the fourth\n",
 			       100 * spreads[i], count, NIGHTS, alarms, found, found_early);
 		cr_expect(alarms <= count / 5, "%u alarms", alarms);
 		cr_expect(spreads[i] > 0.01 || found == count, "%u found", found);

@@ -32,5 +32,6 @@ test-browser: test-compare
 test-compare: $(COMPARE_NEEDS)
 	BUILD='$(abspath $(BUILD))' node --test tests/browser/exports.test.js tests/browser/compare.test.js
 
-false-alarms: $(TESTS)/unit
+false-alarms: $(TESTS)/unit $(PRODUCT) $(TESTS)/training
 	COMPARE_ROUNDS=600 $< --filter 'false_alarms/*' --jobs 1
+	python3 tests/workloads/compare/like_jobs.py $(BUILD)
