@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* Of a false alarm. Half of those are savings, so that one in 400 at most can trip the gate. */
+#define STEP_CHANCE 0.005
 /* Of the step's change: what a row must make to be listed, and a layer to stand apart. */
 #define LEAST_LISTED 0.05
 #define LEAST_OF_A_LAYER 0.25
@@ -27,7 +29,7 @@ static enum verdict judge(struct step_diff *step)
 	const struct step_timing *then = &step->sides[BEFORE], *now = &step->sides[AFTER];
 	step->ratio = now->mean.value / then->mean.value;
 	step->doubt = noise_margin(then->mean, now->mean, DOUBT_CHANCE);
-	step->margin = noise_with_floor(noise_margin(then->mean, now->mean, FALSE_ALARM_BUDGET), 0);
+	step->margin = noise_with_floor(noise_margin(then->mean, now->mean, STEP_CHANCE), 0);
 	step->waits_for_requests = !then->is_optimizers && !now->is_optimizers &&
 				   fmax(then->waiting_ns / then->mean.value,
 					now->waiting_ns / now->mean.value) > NOISE_FLOOR;

@@ -173,19 +173,21 @@ Test(compare, four_regressions_of_eight_ranks_trip_the_gate_and_are_explained)
 	static const struct {
 		const char *knobs, *rank, *caller;
 	} cases[] = {
-		{ "late=5 late_loader=29800", "rank 5", "load_batch" },
-		{ "loader=29600", "[every rank]", "load_batch" },
-		{ "reduce=10000", "[communication]", "reduce_gradients" },
+		{ "late=5 late_loader=74500", "rank 5", "load_batch" },
+		{ "loader=74000", "[every rank]", "load_batch" },
+		{ "reduce=25000", "[communication]", "reduce_gradients" },
 		{ "late=5 slower=28", "rank 5" },
 	};
+	/* A step of 50 ms is long beside the delays of a busy machine. */
+	const char *job = "ranks=8 steps=30 compute=45000 reduce=5000";
 	require_root();
 	setenv("WORKLOAD", built("tests/training"), true);
-	record_workload("--pc-sampling off --stacks all -o healthy.data", "ranks=8 steps=40");
+	record_workload("--pc-sampling off --stacks all -o healthy.data", job);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		if (!cases[i].caller)
 			setenv("SIM_NVML", "throttled=5,mhz=780", true);
 		record_workload("--pc-sampling off --stacks all",
-				format("ranks=8 steps=40 %s", cases[i].knobs));
+				format("%s %s", job, cases[i].knobs));
 		const json_t *step =
 			value_at(diff("healthy.data gpusample.data --fail-above 10", 3), "step");
 		cr_assert_str_eq(text_at(first_of(step, "ranks"), "name"), cases[i].rank);

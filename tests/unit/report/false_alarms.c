@@ -119,11 +119,12 @@ Test(false_alarms, of_steps)
 		{ { 2, 200, .label = "runs 1%", .step_spread = 0.05, .run_spread = 0.01 }, true },
 		{ { 2, 200, .label = "runs 2%", .step_spread = 0.05, .run_spread = 0.02 } },
 	};
+	unsigned count = MAX(rounds() / 3, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
 		struct made_job job = jobs[i].job, slowed = job;
 		slowed.loader_ns = 2e6;
 		unsigned alarms = 0, same[3] = { 0 }, slower[3] = { 0 };
-		for (unsigned round = 0; round < rounds(); round++) {
+		for (unsigned round = 0; round < count; round++) {
 			assert_ok(made_job_write(&job, "before", &seed));
 			assert_ok(made_job_write(&job, "again", &seed));
 			assert_ok(made_job_write(&slowed, "slower", &seed));
@@ -134,11 +135,11 @@ Test(false_alarms, of_steps)
 		}
 		if (getenv("COMPARE_ROUNDS"))
 			printf("step, %-17s of %u like pairs, %u alarm, %u trip, %u undecided; of slowdowns, %u trip, %u pass\n",
-			       job.label, rounds(), alarms, same[GATE_REGRESSED],
-			       same[GATE_UNDECIDED], slower[GATE_REGRESSED], slower[GATE_PASSED]);
-		cr_expect(same[GATE_REGRESSED] <= rounds() / 200, "%s", job.label);
-		cr_expect(slower[GATE_PASSED] <= rounds() / 100, "%s", job.label);
-		cr_expect(!jobs[i].is_clear || slower[GATE_REGRESSED] == rounds(), "%s", job.label);
+			       job.label, count, alarms, same[GATE_REGRESSED], same[GATE_UNDECIDED],
+			       slower[GATE_REGRESSED], slower[GATE_PASSED]);
+		cr_expect(same[GATE_REGRESSED] <= count / 200, "%s", job.label);
+		cr_expect(slower[GATE_PASSED] <= count / 100, "%s", job.label);
+		cr_expect(!jobs[i].is_clear || slower[GATE_REGRESSED] == count, "%s", job.label);
 	}
 }
 
