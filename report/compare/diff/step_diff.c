@@ -296,10 +296,9 @@ static struct error *shorten(const struct step_diff *step, step_rows *rows)
 			rest.ns[side] += rows->items[i].ns[side];
 		rest.is_estimate |= rows->items[i].is_estimate;
 	}
-	bool has_rest = listed < rows->count;
 	rows->count = listed;
 	vec_sort(rows, step->verdict == VERDICT_FASTER ? by_saving : by_growth);
-	return has_rest ? vec_add(rows, rest) : NULL;
+	return rest.ns[BEFORE] != 0 || rest.ns[AFTER] != 0 ? vec_add(rows, rest) : NULL;
 }
 
 struct error *step_diff_compare(struct step_diff *step, const struct timings runs[SIDES],
