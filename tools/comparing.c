@@ -6,8 +6,12 @@ bool writes_to_stdout(const struct reading *reading)
 	return reading->output && strcmp(reading->output, "-") == 0;
 }
 
-int check_one_output(const struct reading *reading, const char *subcommand)
+int check_comparison(const struct reading *reading, const char *subcommand)
 {
+	if (reading->run.filter.has_step && filter_picks_work(&reading->run.filter))
+		return usage_error(
+			subcommand,
+			"--kernel and --under leave the step out, so they cannot go with --step");
 	return reading->json && writes_to_stdout(reading)
 		       ? usage_error(subcommand, "--json and -o - cannot share standard output")
 		       : 0;

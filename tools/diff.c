@@ -25,6 +25,7 @@ static const char help[] =
 	"  --json          print JSON, of all rows\n"
 	"  -n ROWS         how many rows, 20 by default; 0 for all\n"
 	"  --metric NAME   compare by time (the default) or samples\n"
+	"  --step REGEX    the kernel or NVTX range that comes once in each step, as in summary\n"
 	"  --fail-above PERCENT   fail if the step or a kernel is slower by more than this\n"
 	"  --min-share PERCENT   leave out kernels below this share of both runs; without it, those\n"
 	"                  below 1% are shown but cannot fail\n";
@@ -44,7 +45,7 @@ static int check(struct reading *reading)
 	    find_word(reading->metric_name, (const char *[]){ "time", "samples", NULL }) < 0)
 		return usage_error("diff", "diff compares by time or samples, not by %s",
 				   reading->metric_name);
-	return check_one_output(reading, "diff");
+	return check_comparison(reading, "diff");
 }
 
 static struct error *write_page(const struct reading *reading, FILE *out)
@@ -93,6 +94,6 @@ static struct error *run(struct reading *reading)
 int diff_main(int argc, char **argv)
 {
 	return reading_main(
-		&(struct reading_command){ help, "mojnFS", check, run, .compares = true }, argc,
+		&(struct reading_command){ help, "mojnFSP", check, run, .compares = true }, argc,
 		argv);
 }

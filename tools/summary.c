@@ -30,10 +30,6 @@ static enum bearing rests_on(const struct reading *reading)
 
 static struct error *run(struct reading *reading)
 {
-	if (reading->run.steps.pattern && !reading->run.steps.has_match)
-		return error_advise(
-			error_new("no kernel or NVTX range matches --step"),
-			"gpusample stats lists the kernels, and gpusample stats --by range the ranges.");
 	CLEANUP(summary_deinit) struct summary summary;
 	TRY(summary_init(&summary, &reading->run));
 	return reading->json

@@ -86,8 +86,8 @@ struct error *write_output(const struct reading *reading, const char *path,
 
 /* For the commands that compare. Whether -o - was given: */
 bool writes_to_stdout(const struct reading *reading);
-/* 0, or the status of a usage error if that collides with --json. */
-int check_one_output(const struct reading *reading, const char *subcommand);
+/* 0, or the status of a usage error if that collides with --json, or --step with a filter. */
+int check_comparison(const struct reading *reading, const char *subcommand);
 /*
  * Prints the warnings of `notes` that bear on the answer. Unless `page` is NULL, has `write` write
  * `result` there.

@@ -13,13 +13,14 @@ static const char help[] =
 	"  gpusample trend nightly/*.data --json\n\n"
 	"  -o FILE         instead of gpusample-trend.html; - for standard output\n"
 	"  --json          print JSON, and write a page only with -o\n"
+	"  --step REGEX    the kernel or NVTX range that comes once in each step, as in summary\n"
 	"  --min-share PERCENT   leave out kernels below this share of every run\n";
 
 static int check(struct reading *reading)
 {
 	if (!reading->path_count)
 		return usage_error("trend", "trend takes the runs to follow, as in nightly/*.data");
-	return check_one_output(reading, "trend");
+	return check_comparison(reading, "trend");
 }
 
 static struct error *write_page(const struct reading *reading, FILE *out)
@@ -43,6 +44,6 @@ static struct error *run(struct reading *reading)
 
 int trend_main(int argc, char **argv)
 {
-	return reading_main(&(struct reading_command){ help, "ojS", check, run, .compares = true },
+	return reading_main(&(struct reading_command){ help, "ojSP", check, run, .compares = true },
 			    argc, argv);
 }

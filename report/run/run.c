@@ -142,6 +142,10 @@ struct error *run_load(struct run *run, const char *const *paths)
 	if (!run->recordings.count)
 		return error_advise(error_new("none of the recordings can be read"),
 				    "Name one of the files to see why.");
+	if (run->wants_steps && run->steps.pattern && !run->steps.has_match)
+		return error_advise(
+			error_new("no kernel or NVTX range matches --step"),
+			"gpusample stats lists the kernels, and gpusample stats --by range the ranges.");
 	TRY(merge_similar_warnings(&run->profile));
 	return losses_explain(&run->profile);
 }

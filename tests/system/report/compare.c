@@ -201,6 +201,11 @@ Test(compare, four_regressions_of_eight_ranks_trip_the_gate_and_are_explained)
 	const json_t *step = value_at(diff("gpusample.data --rank 5 --fail-above 10", 3), "step");
 	cr_assert_str_eq(text_at(first_of(step, "kernels"), "name"), "gemm");
 	diff("healthy.data --rank 5 --fail-above 10", 0);
+	step = value_at(diff("healthy.data gpusample.data --step cross_entropy", 0), "step");
+	cr_assert(fabs(real_at(step, "before_ms") / 50 - 1) < 0.05);
+	assert_contains(
+		expect_status(run("\"$GPUSAMPLE\" trend healthy.data --step absent"), 1).errors,
+		"matches --step");
 }
 
 Test(compare, wrong_usage_is_refused_with_the_reason)
@@ -208,6 +213,7 @@ Test(compare, wrong_usage_is_refused_with_the_reason)
 	static const char *const cases[][2] = {
 		{ "diff a", "two runs" },
 		{ "diff --rank 1", "one run and --rank" },
+		{ "trend a --step b --kernel c", "leave the step out" },
 		{ "diff a b c", "two runs" },
 		{ "diff a b --fail-above -5", "percentage" },
 		{ "diff a b --fail-above nan", "percentage" },
