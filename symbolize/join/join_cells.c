@@ -9,6 +9,12 @@
 #include "symbolize/join/apportion.h"
 
 #define SAMPLE_RATE_SLACK 1.1
+/* A cell that should have drawn more stacks than this, and has none, has lost them. */
+#define MOST_MISSED_DRAWS 8
+
+enum {
+	LEVELS = 32
+};
 
 struct shape_total {
 	uint64_t timed_launches, time_ns;
@@ -67,6 +73,7 @@ static struct error *gather(struct splitter *splitter)
 		if (!cell->row) {
 			cell->row = recording_row(recording, cell, sum->cell_id);
 			cell->sums = sum;
+			cell->lender = cell;
 			cell->shape = recording_row(recording, shape, cell->row->shape_id);
 			TRY_ALLOC(cell->pool = pool_of_shape(join, cell->shape));
 			if (!cell->row->unsampled)
@@ -91,6 +98,51 @@ static struct error *gather(struct splitter *splitter)
 			TRY(join_stack(join, sum->stack_id, cell->pool->kernel, &witness.stack));
 			TRY(add_witness(splitter, cell, witness));
 			splitter->stacks[sum - recording->cell_sum.items] = witness.stack;
+		}
+	}
+	return NULL;
+}
+
+/* The cells of one shape and duration that have stacks. */
+struct ladder {
+	const struct cell *by_level[LEVELS];
+};
+
+static struct ladder *ladder_of(struct table *ladders, const struct cell_row *row)
+{
+	int64_t key[] = { row->shape_id, row->origin_id, row->duration_class };
+	return table_put(ladders, key, sizeof(key), sizeof(struct ladder), NULL);
+}
+
+static bool has_level(const struct cell *cell)
+{
+	return cell->row && cell->row->level >= 0 && cell->row->level < LEVELS;
+}
+
+/* Each change of a shape's chance begins a cell, which may be too small for a draw. */
+static struct error *find_lenders(struct splitter *splitter)
+{
+	CLEANUP(table_deinit) struct table ladders = { 0 };
+	struct cell *end = splitter->cells + splitter->join->recording->cell.count + 1;
+	struct ladder *ladder;
+	for (const struct cell *cell = splitter->cells + 1; cell < end; cell++) {
+		if (!has_level(cell) || !cell->witnessed)
+			continue;
+		TRY_ALLOC(ladder = ladder_of(&ladders, cell->row));
+		ladder->by_level[cell->row->level] = cell;
+	}
+	for (struct cell *cell = splitter->cells + 1; cell < end; cell++) {
+		if (!has_level(cell) || cell->witnessed || !cell->row->level ||
+		    ldexp((double)cell->launches, -(int)cell->row->level) > MOST_MISSED_DRAWS)
+			continue;
+		TRY_ALLOC(ladder = ladder_of(&ladders, cell->row));
+		/* The one with most launches is the most typical, and had most time to be drawn
+		 * from. */
+		for (size_t level = 0; level < LEVELS; level++) {
+			const struct cell *other = ladder->by_level[level];
+			if (other &&
+			    (cell->lender == cell || other->launches > cell->lender->launches))
+				cell->lender = other;
 		}
 	}
 	return NULL;
@@ -199,7 +251,7 @@ static struct error *weigh_by_launches(struct splitter *splitter, const struct s
 		struct cell *cell = &splitter->cells[pool->cells.items[i]];
 		splitter->weights.items[i] = (double)cell->launches * sms_occupied(splitter, cell);
 		cell->guessed = true;
-		vec_each(witness, &cell->witnesses) {
+		vec_each(witness, &cell->lender->witnesses) {
 			first = first ? first : witness->stack;
 			several_stacks |= witness->stack != first;
 		}
@@ -280,7 +332,7 @@ static double variance_of_part(const struct cell *cell, uint64_t total,
 			       const struct witness *witness)
 {
 	double taken = (double)cell->witnessed + 4;
-	double share = ((double)witness->launches + 2) / taken;
+	double share = ((double)witness->launches + 2) / ((double)cell->lender->witnessed + 4);
 	double not_taken = 1 - (double)cell->witnessed / (double)cell->launches;
 	/* At worst, stratified draws gain nothing from being a large part of all launches. */
 	if (cell->row->level && not_taken > 0)
@@ -292,7 +344,7 @@ static struct error *split_cell(struct splitter *splitter, const struct cell *ce
 				enum metric metric)
 {
 	uint64_t total = cell->totals[metric];
-	size_t count = cell->witnesses.count;
+	size_t count = cell->lender->witnesses.count;
 	/* Samples do not say which launch they belong to. */
 	bool estimated = metric == METRIC_SAMPLES || (metric == METRIC_TIME && cell->scaled);
 	if (!total)
@@ -301,14 +353,14 @@ static struct error *split_cell(struct splitter *splitter, const struct cell *ce
 		return charge_nobody(splitter->join, cell->pool, cell->shape, metric,
 				     (struct amount){ total, 0, estimated });
 	TRY(reserve(splitter, count));
-	bool by_time = metric != METRIC_LAUNCHES && cell->time_ns;
+	bool by_time = metric != METRIC_LAUNCHES && cell->lender->time_ns;
 	for (size_t i = 0; i < count; i++) {
-		const struct witness *witness = &cell->witnesses.items[i];
+		const struct witness *witness = &cell->lender->witnesses.items[i];
 		splitter->weights.items[i] = by_time ? witness->time_ns : (double)witness->launches;
 	}
 	apportion(total, splitter->weights.items, count, splitter->parts.items);
 	for (size_t i = 0; i < count; i++) {
-		const struct witness *witness = &cell->witnesses.items[i];
+		const struct witness *witness = &cell->lender->witnesses.items[i];
 		double variance = metric == METRIC_SAMPLES && cell->guessed
 					  ? 0
 					  : variance_of_part(cell, total, witness);
@@ -351,6 +403,7 @@ static struct error *split_all(struct splitter *splitter)
 	struct join *join = splitter->join;
 	size_t count = join->recording->cell.count;
 	TRY(gather(splitter));
+	TRY(find_lenders(splitter));
 	TRY(gather_ties(splitter));
 	for (struct cell *cell = splitter->cells + 1; cell <= splitter->cells + count; cell++) {
 		if (!cell->row)

@@ -17,6 +17,9 @@ struct cell {
 	struct sample_pool *pool;
 	const struct cell_sum_row *sums, *sums_end;
 	VEC(struct witness) witnesses;
+	/* The cell whose stacks split it: itself or, if it drew none, one that differs in its
+	 * level. */
+	const struct cell *lender;
 	uint64_t launches, witnessed, time_ns, running_ns;
 	uint64_t kept_launches; /* by --time */
 	/* After scaling. */

@@ -80,7 +80,7 @@ static double variance_of(const struct cell *cell, enum metric metric, uint64_t 
 	if (!cell || cell->witnessed == cell->launches ||
 	    (metric == METRIC_SAMPLES && cell->guessed))
 		return 0;
-	return (double)value * (double)cell->totals[metric] / (double)cell->witnessed;
+	return (double)value * (double)cell->totals[metric] / (double)MAX(cell->witnessed, 1);
 }
 
 static struct error *charge(struct slicer *slicer, const struct sample_pool *pool,
@@ -173,7 +173,8 @@ static struct error *add_to_mean(const struct slicer *slicer, const struct cell 
 static struct error *gather_stakes(struct slicer *slicer, const struct cell *cell, bool by_time)
 {
 	clear_stakes(slicer->of_cell);
-	for (const struct cell_sum_row *sum = cell->sums; sum < cell->sums_end; sum++) {
+	for (const struct cell_sum_row *sum = cell->lender->sums; sum < cell->lender->sums_end;
+	     sum++) {
 		const struct path *stack =
 			slicer->stacks[sum - slicer->join->recording->cell_sum.items];
 		if (stack)
@@ -211,7 +212,8 @@ static struct error *slice_cell(struct slicer *slicer, const struct cell *cell)
 			continue;
 		slices.launches[slice_index(sum->slice)] += (uint64_t)sum->launches;
 		slices.times[slice_index(sum->slice)] += (uint64_t)sum->time_ns;
-		slices.lacks_stacks[slice_index(sum->slice)] |= !sum->stack_id && cell->witnessed;
+		slices.lacks_stacks[slice_index(sum->slice)] |=
+			!sum->stack_id && cell->lender->witnessed;
 	}
 	TRY(gather_stakes(slicer, cell, false));
 	for (size_t slice = 0; slice < MOST_SLICES; slice++)
@@ -224,7 +226,7 @@ static struct error *slice_cell(struct slicer *slicer, const struct cell *cell)
 		add_scaled_time(slicer, cell, &slices);
 	if (is_timed && join_is_of_range(slicer->join))
 		TRY(add_to_mean(slicer, cell, &slices));
-	if (is_timed && cell->time_ns)
+	if (is_timed && cell->lender->time_ns)
 		TRY(gather_stakes(slicer, cell, true));
 	const uint64_t *activity = is_timed ? slices.times : slices.launches;
 	double samples_each = (double)cell->totals[METRIC_SAMPLES] /

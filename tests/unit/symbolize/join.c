@@ -134,6 +134,27 @@ Test(join, a_cell_without_a_stack_stays_unattributed)
 	assert_contains(unattributed_warning(), ": 90.0%.");
 }
 
+static int64_t add_cell_at_level(int64_t class, int64_t level)
+{
+	return writer_insert(writer, cell, .shape_id = 1, .origin_id = 1, .duration_class = class,
+			     .level = level);
+}
+
+Test(join, unless_it_drew_none_by_chance_and_its_like_at_another_level_did)
+{
+	int64_t lender = add_cell(1, 5);
+	add_launches(lender, SITE_A, 3, 3000);
+	add_launches(lender, SITE_B, 1, 1000);
+	add_launches(add_cell_at_level(5, 4), NO_STACK, 20, 20000);
+	add_launches(add_cell_at_level(9, 4), NO_STACK, 1, 100000);
+	/* This should have had 50. */
+	add_launches(add_cell_at_level(5, 1), NO_STACK, 100, 100000);
+	const struct kernel *kernel = join_with_samples(1);
+	struct amount time = amount_of(kernel, "a", METRIC_TIME);
+	cr_assert(time.value == 18000 && time.estimated && time.variance > 4000 * 4000);
+	assert_equal(amount_of(kernel, "[unattributed]", METRIC_TIME).value, 200000);
+}
+
 Test(join, a_small_unattributed_part_gets_no_warning)
 {
 	add_launches(add_cell(1, 9), SITE_A, 1, 9600);
