@@ -128,7 +128,7 @@ DRAFT_INLINE int count_launch(struct pt_regs *registers)
 	__u64 waiting = bpf_ringbuf_query(&snapshots, BPF_RB_AVAIL_DATA);
 	if (event.is_sampled && waiting < SNAPSHOT_RING_SIZE / 2) {
 		__u64 start = bpf_ktime_get_ns();
-		send_launch(registers, number, event.correlation);
+		send_launch(registers, number, event.correlation, 0);
 		event.stack_ns = bpf_ktime_get_ns() - start;
 	}
 	if (bpf_ringbuf_output(&snapshots, &event, sizeof(event), BPF_RB_NO_WAKEUP) != 0)

@@ -278,12 +278,16 @@ DRAFT_INLINE int send_snapshot(struct snapshot_draft *draft, const struct pt_reg
 }
 
 /* A loss is not counted here: the launch says that it passed the probe. */
-DRAFT_INLINE void send_launch(const struct pt_regs *registers, __u64 cookie, __u32 correlation)
+DRAFT_INLINE void send_launch(const struct pt_regs *registers, __u64 cookie, __u32 correlation,
+			      __u64 autograd)
 {
 	struct snapshot_draft *draft = take_draft();
 	if (!draft)
 		return;
 	draft->snapshot.correlation = correlation;
+	if (autograd)
+		(void)draft_read(draft, &draft->snapshot.autograd, autograd,
+				 sizeof(draft->snapshot.autograd));
 	(void)send_snapshot(draft, registers, cookie);
 }
 
@@ -291,14 +295,16 @@ DRAFT_INLINE void send_launch(const struct pt_regs *registers, __u64 cookie, __u
 SEC("uprobe")
 int on_sampled_launch(struct pt_regs *registers)
 {
-	send_launch(registers, bpf_get_attach_cookie(registers), PT_REGS_PARM1(registers));
+	send_launch(registers, bpf_get_attach_cookie(registers), PT_REGS_PARM1(registers),
+		    PT_REGS_PARM2(registers));
 	return 0;
 }
 
 SEC("uprobe")
 int on_sampled_launch_multi(struct pt_regs *registers)
 {
-	send_launch(registers, bpf_get_attach_cookie(registers), PT_REGS_PARM1(registers));
+	send_launch(registers, bpf_get_attach_cookie(registers), PT_REGS_PARM1(registers),
+		    PT_REGS_PARM2(registers));
 	return 0;
 }
 

@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#include "bpf/snapshot_autograd.h"
+
 #define SNAPSHOT_PAGE_SIZE 4096
 /* At most this many pages are copied, from at most SNAPSHOT_SPAN_PAGES above the stack pointer. */
 #define SNAPSHOT_MAX_PAGES 128
@@ -69,6 +71,7 @@ struct snapshot {
 	__u32 thread;
 	__u16 is_blocking, level; /* it had the chance 2^-level */
 	char thread_name[16];
+	struct snapshot_autograd autograd; /* holds only where the agent has chosen a launch */
 	/* For each page, in rising order, its distance from the page of `sp`. */
 	__u16 page_numbers[SNAPSHOT_MAX_PAGES];
 };

@@ -221,8 +221,8 @@ static void plan_stacks(struct agentless_program *program)
 {
 	struct launch_tracker *tracker = &program->launches;
 	if (program->origin.context->settings.stacks != STACKS_SAMPLED ||
-	    !stack_plan_renew(&program->plan, program->stacks, program->stack_ns, tracker->demands,
-			      tracker->shape_count))
+	    !stack_plan_renew(&program->plan, clock_now(), program->stacks, program->stack_ns,
+			      tracker->demands, tracker->shape_count))
 		return;
 	for (size_t i = 0; i < tracker->shape_count; i++) {
 		const struct shape_demand *demand = &tracker->demands[i];

@@ -8,11 +8,15 @@
 #include "sampler/target_messages.h"
 #include "sampler/target_sampling.h"
 
-static struct error *take_stack(void *argument, uint32_t correlation, int64_t stack_id)
+static struct error *take_stack(void *argument, const struct snapshot *snapshot, int64_t stack_id)
 {
 	struct target *target = argument;
 	target->session->stacks++;
-	return launch_tracker_add_stack(&target->launches, correlation, stack_id);
+	TRY(backward_linker_add(&target->backward, snapshot, &stack_id));
+	if (!(snapshot->autograd.flags & AUTOGRAD_NOT_DRAWN))
+		return launch_tracker_add_stack(&target->launches, snapshot->correlation, stack_id);
+	target->launches.side_stacks++;
+	return NULL;
 }
 
 static struct error *greet(struct target *target, int socket, pid_t pid)
@@ -27,7 +31,10 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 		TRY(stack_source_open(target->context->stacks, &target->process,
 				      hello.probe_address, &target->link.shared->snapshots,
 				      take_stack, target, &target->stacks));
-	if (!target->stacks)
+	if (target->stacks)
+		TRY(backward_linker_init(&target->backward, stack_source_reader(target->stacks),
+					 &target->link.shared->snapshots.autograd));
+	else
 		settings.stacks = STACKS_OFF;
 	target->launches.takes_stacks = target->stacks;
 	target->launches.is_ranged = target->launches.busy.is_ranged =
@@ -77,6 +84,7 @@ void target_close(struct target *target)
 {
 	if (!target)
 		return;
+	backward_linker_deinit(&target->backward);
 	stack_source_close(target->stacks);
 	link_deinit(&target->link);
 	suspension_watch_deinit(&target->suspension);
@@ -103,6 +111,7 @@ void target_mark(struct target *target)
 	for (size_t lane = 0; lane < AGENT_LAUNCH_LANES; lane++)
 		target->launch_limits[lane] = shared->lanes[lane].written;
 	target->ring_limit = shared->ring_written;
+	target->marked_at = clock_now();
 }
 
 static void plan_stacks(struct target *target)
@@ -110,10 +119,12 @@ static void plan_stacks(struct target *target)
 	struct agent_shared *shared = target->link.shared;
 	struct launch_tracker *tracker = &target->launches;
 	target->plan.side_stacks = tracker->side_stacks;
-	if (!stack_plan_renew(&target->plan, shared->counters[COUNTER_STACKS],
+	if (!stack_plan_renew(&target->plan, target->marked_at, shared->counters[COUNTER_STACKS],
 			      shared->counters[COUNTER_STACK_NS], tracker->demands,
 			      tracker->shape_count))
 		return;
+	shared->snapshots.renewals = 0;
+	backward_linker_plan(&target->backward, tracker->demands, tracker->shape_count);
 	for (size_t i = 0; i < tracker->shape_count; i++) {
 		shared->shapes[i].allowance = stack_plan_allowance(&tracker->demands[i]);
 		shared->shapes[i].level = tracker->demands[i].level;
@@ -202,6 +213,7 @@ static struct error *settle(struct target *target, bool last_pass)
 	if (!target->takes_turns)
 		gpu_tracker_measure_backlogs(&target->gpus, &target->launches);
 	TRY(target_counters_move(target));
+	TRY(backward_linker_settle(&target->backward, target->session));
 	return target->stacks ? stack_source_settle(target->stacks) : NULL;
 }
 

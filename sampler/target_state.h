@@ -1,6 +1,7 @@
 /* What the recorder knows of one target. Only the files named target_* look inside. */
 #pragma once
 
+#include "sampler/autograd/backward_link.h"
 #include "sampler/cpu/idle_watch.h"
 #include "sampler/gpu/gpus.h"
 #include "sampler/gpu/launch_watchdog.h"
@@ -18,11 +19,12 @@ struct target {
 	struct process process;
 	struct recorded_process *recorded;
 	struct stack_source *stacks; /* NULL without stacks */
+	struct backward_linker backward;
 	struct sample_tracker samples;
 	struct gpu_tracker gpus;
 	struct health_cursor health[AGENT_MAX_DEVICES];
 
-	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit;
+	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit, marked_at;
 	enum agent_state state;
 	bool vanished, has_failed, takes_turns, withdrew_sampling, may_load_nvperf;
 	int end_watch;

@@ -6,6 +6,7 @@
 
 #include "bpf/python_layout.h"
 #include "bpf/snapshot.h"
+#include "sampler/ipc/autograd_area.h"
 
 enum {
 	SNAPSHOT_LANES = 8,
@@ -32,6 +33,9 @@ struct snapshot_area {
 	_Atomic uint32_t has_python, has_cgo;
 	struct python_layout python;
 	struct cgo_switch cgo;
+	/* How often the agent has halved a chance by itself. Each plan sets it to 0. */
+	_Alignas(64) _Atomic uint32_t renewals;
+	struct autograd_area autograd;
 
 	struct snapshot_lane lanes[SNAPSHOT_LANES];
 	uint8_t lane_bytes[SNAPSHOT_LANES][SNAPSHOT_LANE_SIZE];

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/util.h"
 #include "sampler/ipc/protocol.h"
 
 #define SHARE_BY_TIME 0.8
@@ -38,6 +39,9 @@ static void weigh(struct shape_demand *shapes, size_t count)
 					 ? shape->weight / all_time * timed / active
 					 : 1 / active;
 		shape->weight = SHARE_BY_TIME * by_time + (1 - SHARE_BY_TIME) / active;
+		shape->worth = shape->weight / rate_of(shape);
+		shape->weight =
+			fmax(shape->weight, fmin(shape->backward_worth / shape->seconds, 1));
 	}
 }
 
@@ -64,6 +68,44 @@ static uint32_t level_for(double probability)
 	return (uint32_t)fmin(fmax(ceil(-log2(probability) - 1e-9), 0), AGENT_MAX_LEVEL);
 }
 
+static double stacks_at(const struct shape_demand *shape, uint32_t level)
+{
+	return ldexp(rate_of(shape), -(int)level);
+}
+
+static void round_up(struct shape_demand *shape, double least_loss, double *left)
+{
+	uint32_t level = rate_of(shape) > 0 ? level_for(shape->grant / rate_of(shape)) : 0;
+	double stacks = stacks_at(shape, level);
+	bool has_it = shape->level < level;
+	if (!level || (!has_it && shape->grant < stacks * least_loss) ||
+	    stacks * (has_it ? 1 : HYSTERESIS) > *left)
+		return;
+	shape->level = level - 1;
+	shape->grant = 2 * stacks;
+	*left -= stacks;
+}
+
+/*
+ * Chances are powers of two, which leaves a third of the budget unused. Backward needs two stacks
+ * for one answer, so there the rest goes to the shapes that had it last, and then to those that
+ * have lost most.
+ */
+static void use_up(struct shape_demand *shapes, size_t count, double left)
+{
+	bool has_backward = false;
+	for (const struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
+		has_backward |= shape->backward_worth > FADED;
+		if (rate_of(shape) > 0)
+			left -= stacks_at(shape, level_for(shape->grant / rate_of(shape)));
+	}
+	static const double losses[] = { 2, 1.75, 1.5, 1.25, 1.01 };
+	for (size_t round = 0; has_backward && round < ARRAY_SIZE(losses); round++) {
+		for (struct shape_demand *shape = shapes; shape < shapes + count; shape++)
+			round_up(shape, losses[round], &left);
+	}
+}
+
 void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		 double stacks_per_second)
 {
@@ -73,6 +115,7 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 	}
 	weigh(shapes, count);
 	grant(shapes, count, stacks_per_second);
+	use_up(shapes, count, stacks_per_second);
 
 	double fading = exp(-seconds / MEMORY_SECONDS);
 	for (struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
@@ -86,6 +129,7 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		shape->expected_stacks_per_second = ldexp(rate, -(int)shape->level);
 		shape->launches *= fading;
 		shape->seconds *= fading;
+		shape->backward_worth *= fading;
 		/* The mean duration must outlast the gaps between windows of tracing. */
 		if (shape->timed_launches > 1) {
 			shape->timed_launches *= fading;

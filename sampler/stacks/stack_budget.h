@@ -11,9 +11,12 @@
 struct shape_demand {
 	/* The caller adds to these; they fade with time. */
 	double launches, timed_launches, time_ns;
+	/* The worth of the launches in backward that need a stack of this shape to be linked. */
+	double backward_worth;
 	/* The plan: take a stack with probability 2^-level. */
 	uint32_t level;
 	double expected_stacks_per_second;
+	double worth; /* the part of a second's budget that is meant for one launch */
 
 	double seconds, weight, grant;
 };

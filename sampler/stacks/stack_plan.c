@@ -41,10 +41,9 @@ static void measure_stack_cost(struct stack_plan *plan, uint64_t stacks, uint64_
 }
 
 /* The budget is that of one thread, so it holds for each thread however many launch. */
-bool stack_plan_renew(struct stack_plan *plan, uint64_t stacks, uint64_t ns,
+bool stack_plan_renew(struct stack_plan *plan, uint64_t now, uint64_t stacks, uint64_t ns,
 		      struct shape_demand *demands, size_t count)
 {
-	uint64_t now = clock_now();
 	if (now < plan->planned_at + PLAN_INTERVAL)
 		return false;
 	double seconds = (double)(now - plan->planned_at) / SECOND;

@@ -14,8 +14,11 @@ struct stack_plan {
 };
 
 void stack_plan_init(struct stack_plan *plan, double overhead);
-/* `stacks` and `ns` are the process's totals. False, and nothing is done, if no new plan is due. */
-bool stack_plan_renew(struct stack_plan *plan, uint64_t stacks, uint64_t ns,
+/*
+ * The demands hold the launches until `now`. `stacks` and `ns` are the process's totals. False, and
+ * nothing is done, if no new plan is due.
+ */
+bool stack_plan_renew(struct stack_plan *plan, uint64_t now, uint64_t stacks, uint64_t ns,
 		      struct shape_demand *demands, size_t count);
 /* How many stacks a shape may take before the next plan. */
 int32_t stack_plan_allowance(const struct shape_demand *demand);

@@ -74,6 +74,11 @@ struct error *stack_source_read(struct stack_source *source, const struct snapsh
 	return announce_runtimes(source);
 }
 
+struct stack_reader *stack_source_reader(struct stack_source *source)
+{
+	return &source->reader;
+}
+
 bool stack_source_has_python(const struct stack_source *source)
 {
 	return source->reader.python.module_id;
@@ -84,7 +89,7 @@ static struct error *take_snapshot(void *argument, const struct snapshot *snapsh
 	struct stack_source *source = argument;
 	int64_t stack_id;
 	TRY(stack_source_read(source, snapshot, &stack_id));
-	return source->handler(source->context, snapshot->correlation, stack_id);
+	return source->handler(source->context, snapshot, stack_id);
 }
 
 static struct error *take_probed_snapshot(void *argument, const struct snapshot *snapshot)

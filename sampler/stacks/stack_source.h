@@ -10,7 +10,9 @@ struct stack_service;
 /* One for a process. */
 struct stack_source;
 
-typedef struct error *stack_handler(void *context, uint32_t correlation, int64_t stack_id);
+/* The reader's store still holds the parts of the stack. */
+typedef struct error *stack_handler(void *context, const struct snapshot *snapshot,
+				    int64_t stack_id);
 
 /*
  * Without eBPF, or the rights to it, the agents take the snapshots themselves. `takes_all` makes
@@ -43,6 +45,7 @@ struct error *stack_source_open_for_host(struct stack_service *service, struct p
 					 struct stack_source **ret);
 struct error *stack_source_read(struct stack_source *source, const struct snapshot *snapshot,
 				int64_t *stack_id_ret);
+struct stack_reader *stack_source_reader(struct stack_source *source);
 bool stack_source_has_python(const struct stack_source *source);
 /* Accepts NULL. */
 void stack_source_close(struct stack_source *source);

@@ -11,11 +11,6 @@ enum {
 	MOST_THREAD_NAMES = 1000
 };
 
-struct native_frame {
-	struct code_place *place;
-	uint64_t end; /* of its part of the stack; 0 if that is not known */
-};
-
 struct path_step {
 	int64_t location_id, stack_id;
 };

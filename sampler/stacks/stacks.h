@@ -6,6 +6,11 @@
 #include "sampler/stacks/python_frames.h"
 #include "sampler/store/stack_tree.h"
 
+struct native_frame {
+	struct code_place *place;
+	uint64_t end; /* of its part of the stack; 0 if that is not known */
+};
+
 /* Shared by all processes. */
 struct stack_store {
 	struct stack_tree *tree;

@@ -56,6 +56,23 @@ static const struct stack_row *node_of(const struct stack_tree *tree, int64_t st
 	return table_at(&tree->nodes, (size_t)stack_id - 1);
 }
 
+int64_t stack_tree_ancestor(const struct stack_tree *tree, int64_t stack_id, size_t count)
+{
+	while (stack_id && count--)
+		stack_id = node_of(tree, stack_id)->parent_id;
+	return stack_id;
+}
+
+/* A parent's id is lower than its child's. */
+int64_t stack_tree_common(const struct stack_tree *tree, int64_t stack_id, int64_t other_id)
+{
+	while (stack_id != other_id) {
+		int64_t *higher = stack_id > other_id ? &stack_id : &other_id;
+		*higher = node_of(tree, *higher)->parent_id;
+	}
+	return stack_id;
+}
+
 /* Continues `*stack_id` with the frames that lead from `ancestor_id` down to `source_id`. */
 static struct error *copy_frames(struct stack_tree *tree, int64_t ancestor_id, int64_t source_id,
 				 int64_t *stack_id)
@@ -83,12 +100,7 @@ static struct error *graft_ranges(struct stack_tree *tree, int64_t ranges_id, in
 static struct error *graft_capture(struct stack_tree *tree, int64_t capture_id, int64_t stack_id,
 				   int64_t *ret)
 {
-	/* A parent's id is lower than its child's. */
-	int64_t common_id = stack_id, joint;
-	for (int64_t other_id = capture_id; common_id != other_id;) {
-		int64_t *higher = common_id > other_id ? &common_id : &other_id;
-		*higher = node_of(tree, *higher)->parent_id;
-	}
+	int64_t common_id = stack_tree_common(tree, stack_id, capture_id), joint;
 	*ret = stack_id;
 	TRY(stack_tree_label(tree, ROLE_CAPTURE, "[captured at]", &joint));
 	TRY(stack_tree_descend(tree, joint, ret));

@@ -23,6 +23,11 @@ int64_t stack_tree_new_label(struct stack_tree *tree);
 struct error *stack_tree_label(struct stack_tree *tree, enum frame_role role, const char *name,
 			       int64_t *location_id_ret);
 
+/* The stack without its `count` innermost frames. */
+int64_t stack_tree_ancestor(const struct stack_tree *tree, int64_t stack_id, size_t count);
+/* The longest stack that both begin with. */
+int64_t stack_tree_common(const struct stack_tree *tree, int64_t stack_id, int64_t other_id);
+
 /* Puts the frames of `ranges_id` at the outer end of `*stack_id`, under the name of its thread. */
 struct error *stack_tree_add_ranges(struct stack_tree *tree, int64_t ranges_id, int64_t *stack_id);
 /* Continues `*stack_id` with [captured at], and the part of `capture_id` that differs from it. */

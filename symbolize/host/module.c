@@ -94,7 +94,7 @@ static const uint32_t table_types[] = { SHT_DYNSYM, SHT_SYMTAB };
 /* Walks the defined functions of all symbol tables of one type. Start with zeroes and a type. */
 struct symbol_walk {
 	uint32_t table_type;
-	bool with_variables;
+	bool with_variables, with_thread_locals;
 	Elf_Scn *section;
 	GElf_Shdr header;
 	Elf_Data *data;
@@ -108,7 +108,8 @@ static bool next_symbol(Elf *elf, struct symbol_walk *walk)
 	for (;;) {
 		while (walk->data && gelf_getsym(walk->data, walk->index++, &walk->symbol)) {
 			int type = GELF_ST_TYPE(walk->symbol.st_info);
-			if ((type == STT_FUNC || (type == STT_OBJECT && walk->with_variables)) &&
+			if ((type == STT_FUNC || (type == STT_OBJECT && walk->with_variables) ||
+			     (type == STT_TLS && walk->with_thread_locals)) &&
 			    walk->symbol.st_shndx != SHN_UNDEF &&
 			    (walk->name =
 				     elf_strptr(elf, walk->header.sh_link, walk->symbol.st_name)))
@@ -195,6 +196,17 @@ bool host_module_find_symbol(const struct host_module *module, const char *name,
 		}
 	}
 	return false;
+}
+
+struct error *host_module_visit_symbols(const struct host_module *module, symbol_visitor *visit,
+					void *context)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table_types); i++) {
+		for (struct symbol_walk walk = { table_types[i], true, true };
+		     next_symbol(module->elf, &walk);)
+			TRY(visit(context, walk.name, &walk.symbol));
+	}
+	return NULL;
 }
 
 bool host_module_find_export(const struct host_module *module, const char *name, uint64_t *ret)

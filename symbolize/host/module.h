@@ -1,7 +1,7 @@
 /* A host executable or library. Addresses are the file's own, before it was relocated. */
 #pragma once
 
-#include <libelf.h>
+#include <gelf.h>
 #include <stdbool.h>
 
 #include "base/table.h"
@@ -36,6 +36,11 @@ struct error *host_module_lies_among(struct host_module *module, uint64_t addres
 				     bool (*test)(const char *name), bool *ret);
 /* The address of a function or variable, exported or not. */
 bool host_module_find_symbol(const struct host_module *module, const char *name, uint64_t *ret);
+typedef struct error *symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+/* Each function and variable that it defines, thread-local ones too. An exported one comes twice.
+ */
+struct error *host_module_visit_symbols(const struct host_module *module, symbol_visitor *visit,
+					void *context);
 /* Copies what the file has for an address, before relocation. */
 bool host_module_read(const struct host_module *module, uint64_t address, void *ret, size_t size);
 /* The file offset of an exported function. */

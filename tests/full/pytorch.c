@@ -48,14 +48,19 @@ Test(pytorch, forward_and_backward_have_whole_stacks)
 	assert_equal(ALONG(lines, "python;", ";Model.forward (train.py:", "THPFunction_apply(",
 			   ";Custom.forward (train.py:", ";Transform::forward("),
 		     STEPS);
-	assert_equal(ALONG(lines, "python;", ";Tensor.backward (_tensor.py:", "Engine::execute(",
-			   ";Transform::backward("),
-		     STEPS);
-	assert_equal(
-		ALONG(lines, "pt_autograd_0;", "Engine::thread_init(", ";Transform::backward("),
-		STEPS);
-	assert_equal(ALONG(lines, "pt_autograd_0;", "Engine::thread_init(", "PyNode::apply(",
-			   ";Custom.backward (train.py:"),
+	/* The last operator's backward runs on the calling thread, and the others on the device's.
+	 */
+	assert_equal(ALONG(lines, "python;", ";Model.forward (train.py:",
+			   ";[backward] CppNode<Transform>;", ";Transform::backward("),
+		     2 * STEPS - 1);
+	assert_equal(ALONG(lines, "python;", ";Block.forward (train.py:", ";[backward] "),
+		     STEPS - 1);
+	/* Nothing is known of the nodes before a thread's first launch. */
+	assert_equal(ALONG(lines, "pt_autograd_0;", "Engine::thread_init(",
+			   ";[unlinked backward] CppNode<Transform>;", ";Transform::backward("),
+		     1);
+	assert_equal(ALONG(lines, "python;", ";train (train.py:", ";[backward] CustomBackward;",
+			   "PyNode::apply(", ";Custom.backward (train.py:"),
 		     STEPS);
 }
 
@@ -78,9 +83,10 @@ Test(pytorch, after_an_attach_without_ebpf_99_percent_reach_their_threads_root)
 		  (long long)stacks);
 	const char *lines = folded("--metric launches");
 	cr_assert(ALONG(lines, "python;", ";Block.forward (train.py:") > 0);
-	cr_assert(ALONG(lines, "pt_autograd_0;", ";Transform::backward(") > 0);
-	cr_assert(ALONG(lines, "pt_autograd_0;", "PyNode::apply(", ";Custom.backward (train.py:") >
-		  0);
+	cr_assert(ALONG(lines, "python;", ";[backward] CppNode<Transform>;",
+			";Transform::backward(") > 0);
+	cr_assert(ALONG(lines, "python;", ";[backward] CustomBackward;",
+			";Custom.backward (train.py:") > 0);
 }
 
 /* Its output, its messages and its status are the same, and the report of `record` only follows

@@ -155,7 +155,7 @@ OUT_OF_LINE static void note_capture(struct launcher *self)
 	channel_count(COUNTER_CAPTURED_LAUNCHES, 1);
 	bool has_stack = self->graph_node && self->launch.shape && graphs_may_take_stack();
 	if (has_stack)
-		stack_sampler_take(self->launch.correlation);
+		stack_sampler_take_captured(self->launch);
 	graphs_announce(self->graph_node, 0, self->launch.correlation,
 			has_stack ? self->launch.shape : 0);
 }

@@ -2,18 +2,22 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "sampler/agent/autograd/origins.h"
 #include "sampler/agent/hooks/nvtx.h"
-#include "sampler/agent/hooks/stratified.h"
 #include "sampler/agent/runtime/channel.h"
 #include "sampler/agent/runtime/cost.h"
 #include "sampler/agent/runtime/per_thread.h"
 #include "sampler/agent/runtime/snapshot.h"
+#include "sampler/agent/runtime/stratified.h"
 
 /* A stack that took longer was preempted; all of that time would distort the budget. */
 #define LONGEST_COUNTED_STACK MILLISECOND
 
 enum {
-	RENEWED_ALLOWANCE = 8
+	RENEWED_ALLOWANCE = 8,
+	/* Between two plans. A model's hundreds of shapes would spend seconds of budget at once. */
+	MOST_RENEWALS = 24,
+	GAP_LEVELS = 2
 };
 
 static uint64_t next_random(struct drawer *self)
@@ -26,22 +30,51 @@ static uint64_t next_random(struct drawer *self)
 	return random_next(&self->random_state);
 }
 
-static bool pick_by_shape(struct drawer *self, union agent_launch *launch, uint32_t number)
+/* A launch in backward cannot be drawn unless its origin was, and so has at most that one's chance.
+ */
+static bool pick_by_shape(struct drawer *self, union agent_launch *launch, struct stratum at,
+			  union origin origin)
 {
 	struct agent_shape_control *control = &shared->shapes[launch->shape];
 	uint32_t level = atomic_load_explicit(&control->level, memory_order_relaxed);
 	level = MIN(level, AGENT_MAX_LEVEL);
-	launch->level = (uint8_t)level;
-	if (!self->strata_key)
-		self->strata_key = next_random(self);
-	if (!stratified_pick(self->strata_key, launch->shape, number, level))
+	launch->level = (uint8_t)MAX(level, origin.level);
+	if (!origin.is_drawn ||
+	    !stratified_thin(self->strata_key, launch->shape, at, origin.level, launch->level))
 		return false;
 	/* A rare shape may turn frequent sooner than the recorder can answer. */
 	if (--control->allowance <= 0) {
-		control->allowance = RENEWED_ALLOWANCE;
+		control->allowance =
+			shared->snapshots.renewals++ < MOST_RENEWALS ? RENEWED_ALLOWANCE : 1;
 		control->level = level + 1;
 	}
 	return true;
+}
+
+/* The nodes in a gap need a second stack and cause little work, so they get a smaller chance. */
+static union origin pick_gap(const struct drawer *self, uint16_t shape, struct stratum at)
+{
+	const union origin *before = origins_before_gap(&self->origins);
+	if (!before)
+		return (union origin){ 0 };
+	union origin gap = *before;
+	gap.level = (uint8_t)MIN(gap.level + MIN(gap.level, GAP_LEVELS), AGENT_MAX_LEVEL);
+	gap.is_drawn = gap.is_drawn &&
+		       stratified_thin(~self->strata_key, shape, at, before->level, gap.level);
+	return gap;
+}
+
+OUT_OF_LINE static void take_stack(uint32_t correlation, bool is_drawn)
+{
+	uint64_t start = clock_now();
+	struct snapshot_autograd autograd;
+	origins_describe(&this_thread()->draw.origins, &autograd);
+	if (is_drawn)
+		nvtx_send_ranges(correlation);
+	snapshot_take(correlation, &autograd);
+	uint64_t cost = clock_now() - start;
+	cost_add(COUNTER_STACK_NS, MIN(cost, LONGEST_COUNTED_STACK));
+	channel_count(COUNTER_STACKS, 1);
 }
 
 bool stack_sampler_picks_launch(union agent_launch *launch, uint64_t entered_at)
@@ -52,10 +85,22 @@ bool stack_sampler_picks_launch(union agent_launch *launch, uint64_t entered_at)
 	self->last_launch_at = entered_at;
 	if (settings.stacks == STACKS_OFF)
 		return false;
-	uint32_t number = self->launches[launch->shape % ARRAY_SIZE(self->launches)]++;
+	if (!self->strata_key)
+		self->strata_key = next_random(self);
+	union origin origin = origins_look(&self->origins, launch->shape);
+	struct stratum at = stratified_deal(&self->strata[launch->shape % ARRAY_SIZE(self->strata)],
+					    origins_pass());
 	bool is_drawn = settings.stacks == STACKS_ALL || (launch->flags & LAUNCH_SERIALIZED) ||
-			(long_pause && pause >= long_pause) || pick_by_shape(self, launch, number);
+			(long_pause && pause >= long_pause) ||
+			pick_by_shape(self, launch, at, origin);
 	launch->flags |= is_drawn ? LAUNCH_HAS_STACK : 0;
+	union origin gap = pick_gap(self, launch->shape, at);
+	origins_note(&self->origins,
+		     (union origin){
+			     .shape = launch->shape, .level = launch->level, .is_drawn = is_drawn },
+		     gap);
+	if (gap.is_drawn && !is_drawn)
+		take_stack(launch->correlation, false);
 	return is_drawn;
 }
 
@@ -68,12 +113,16 @@ bool stack_sampler_picks_wait(uint64_t duration_ns, uint64_t *others_ns_ret)
 		next_random(&this_thread()->draw) % interval < duration_ns);
 }
 
-OUT_OF_LINE void stack_sampler_take(uint32_t correlation)
+void stack_sampler_take(uint32_t correlation)
 {
-	uint64_t start = clock_now();
-	nvtx_send_ranges(correlation);
-	snapshot_take(correlation);
-	uint64_t cost = clock_now() - start;
-	cost_add(COUNTER_STACK_NS, MIN(cost, LONGEST_COUNTED_STACK));
-	channel_count(COUNTER_STACKS, 1);
+	take_stack(correlation, true);
+}
+
+void stack_sampler_take_captured(union agent_launch launch)
+{
+	struct origin_tracker *origins = &this_thread()->draw.origins;
+	union origin certain = { .shape = launch.shape, .is_drawn = true };
+	(void)origins_look(origins, launch.shape);
+	origins_note(origins, certain, certain);
+	take_stack(launch.correlation, true);
 }

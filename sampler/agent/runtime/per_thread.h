@@ -6,6 +6,8 @@
 #pragma once
 
 #include "sampler/agent/runtime/launch_scope.h"
+#include "sampler/agent/runtime/origin_tracker.h"
+#include "sampler/agent/runtime/stratified.h"
 #include "sampler/ipc/protocol.h"
 
 struct per_thread {
@@ -40,8 +42,9 @@ struct per_thread {
 
 	struct drawer {
 		uint64_t random_state, strata_key, last_launch_at;
-		/* By shape. Shapes that share a count keep their chances. */
-		uint32_t launches[64];
+		struct origin_tracker origins;
+		/* By shape. Shapes that share one keep their chances. */
+		struct stratum strata[64];
 	} draw;
 
 	struct cost_meter {

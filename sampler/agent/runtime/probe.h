@@ -3,8 +3,10 @@
 
 #include <stdint.h>
 
+#include "bpf/snapshot_autograd.h"
+
 /* Does nothing by itself. */
-void gpusample_probe_site(uint64_t correlation);
+void gpusample_probe_site(uint64_t correlation, const struct snapshot_autograd *autograd);
 
 struct probe_registers {
 	uint64_t ip, sp, bp, bx;

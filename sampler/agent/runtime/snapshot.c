@@ -98,6 +98,12 @@ static void copy_stack(struct workplace *place, bool may_make_rare_calls)
 	}
 }
 
+/* Asked each time: a filter can come at any moment, and for one thread alone. */
+bool snapshot_may_make_rare_calls(void)
+{
+	return shared->snapshots.has_harmless_filter || prctl(PR_GET_SECCOMP) == 0;
+}
+
 static void fill_draft(struct workplace *place, const struct snapshot_area *area,
 		       const struct probe_registers *registers, uint32_t correlation)
 {
@@ -112,8 +118,7 @@ static void fill_draft(struct workplace *place, const struct snapshot_area *area
 	snapshot->bp = registers->bp;
 	snapshot->bx = registers->bx;
 	prctl(PR_GET_NAME, snapshot->thread_name);
-	/* Asked each time: a filter can come at any moment, and for one thread alone. */
-	bool may_make_rare_calls = area->has_harmless_filter || prctl(PR_GET_SECCOMP) == 0;
+	bool may_make_rare_calls = snapshot_may_make_rare_calls();
 	copier_begin(&place->copier, may_make_rare_calls);
 	snapshot->own_thread = (uint64_t)(place->copier.thread ?: syscall(SYS_gettid));
 	copy_stack(place, may_make_rare_calls);
@@ -140,7 +145,8 @@ static void publish(struct snapshot_area *area, size_t lane, uint64_t position,
 	atomic_compare_exchange_strong(&area->lanes[lane].written, &position, position + size);
 }
 
-static void take_own_snapshot(struct snapshot_area *area, uint32_t correlation)
+static void take_own_snapshot(struct snapshot_area *area, uint32_t correlation,
+			      const struct snapshot_autograd *autograd)
 {
 	struct probe_registers registers;
 	gpusample_read_registers(&registers);
@@ -154,19 +160,20 @@ static void take_own_snapshot(struct snapshot_area *area, uint32_t correlation)
 			  SNAPSHOT_LANE_SIZE - sizeof(struct snapshot) - SNAPSHOT_MAX_DATA;
 		if (is_done) {
 			fill_draft(place, area, &registers, correlation);
+			place->draft.snapshot.autograd = *autograd;
 			publish(area, lane, position, &place->draft);
 		}
 		__atomic_store_n(&place->draft.is_taken, 0, __ATOMIC_RELEASE);
 	}
 }
 
-void snapshot_take(uint32_t correlation)
+void snapshot_take(uint32_t correlation, const struct snapshot_autograd *autograd)
 {
 	if (shared->snapshots.is_probed) {
-		gpusample_probe_site(correlation);
+		gpusample_probe_site(correlation, autograd);
 		return;
 	}
 	int saved_errno = errno;
-	take_own_snapshot(&shared->snapshots, correlation);
+	take_own_snapshot(&shared->snapshots, correlation, autograd);
 	errno = saved_errno;
 }

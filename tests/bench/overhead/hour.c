@@ -115,8 +115,8 @@ static struct error *record_hour(const char *path)
 		elapsed = session_elapsed(&session);
 		TRY(launch_tracker_match_records(&tracker, false));
 		TRY(busy_tracker_tick(&tracker.busy, elapsed, elapsed, elapsed));
-		stack_plan_renew(&plan, stacks_taken, stacks_taken * STACK_COST, tracker.demands,
-				 tracker.shape_count);
+		stack_plan_renew(&plan, clock_now(), stacks_taken, stacks_taken * STACK_COST,
+				 tracker.demands, tracker.shape_count);
 		if (elapsed % SECOND == 0) {
 			TRY(launch_tracker_settle(&tracker, &shared, elapsed == SECONDS * SECOND));
 			TRY(session_commit(&session, elapsed));

@@ -34,6 +34,7 @@ Test(pending, agrees_with_a_plain_array)
 
 struct load {
 	double launches_per_second, duration_ns;
+	size_t origin; /* in backward: 1 + the shape that made its nodes */
 };
 
 static double plan_for(const struct load *loads, struct shape_demand *shapes, size_t count,
@@ -46,6 +47,9 @@ static double plan_for(const struct load *loads, struct shape_demand *shapes, si
 			shapes[i].launches += launches;
 			shapes[i].timed_launches += loads[i].duration_ns > 0 ? launches : 0;
 			shapes[i].time_ns += launches * loads[i].duration_ns;
+			if (loads[i].origin)
+				shapes[loads[i].origin - 1].backward_worth +=
+					launches * shapes[i].worth;
 		}
 		budget_plan(shapes, count, 0.1, budget);
 	}
@@ -71,6 +75,18 @@ Test(budget, is_spread_evenly_without_kernel_times)
 	struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
 	cr_assert(plan_for(loads, shapes, ARRAY_SIZE(loads), 400) <= 400);
 	assert_equal(shapes[1].level - shapes[0].level, 6);
+}
+
+Test(budget, a_light_forward_gets_the_stacks_that_its_heavy_backward_needs)
+{
+	const struct load loads[] = {
+		{ 1000, 1e3 }, { 1000, 5e5, 1 }, { 1000, 1e3 }, { 3000, 1e5 }
+	};
+	struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
+	double stacks = plan_for(loads, shapes, ARRAY_SIZE(loads), 300);
+	cr_assert(stacks > 250 && stacks <= 300, "%f", stacks);
+	cr_assert_leq(shapes[0].level, shapes[1].level + 1);
+	cr_assert_geq(shapes[2].level, shapes[0].level + 2);
 }
 
 static bool judges_held(bool gpu_busy, uint64_t spacing)

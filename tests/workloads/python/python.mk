@@ -25,8 +25,8 @@ test-downloads: full-needs
 ifdef FILTER
 	$(TEST_ENVIRONMENT) $(TESTS)/full --jobs 1 --filter '$(FILTER)'
 else
-	$(TEST_ENVIRONMENT) $(TESTS)/full --jobs 2 --filter '!(pytorch|torchrun)/*'
-	$(TEST_ENVIRONMENT) $(TESTS)/full --jobs 1 --filter '@(pytorch|torchrun)/*'
+	$(TEST_ENVIRONMENT) $(TESTS)/full --jobs 2 --filter '!(backward|pytorch|torchrun)/*'
+	$(TEST_ENVIRONMENT) $(TESTS)/full --jobs 1 --filter '@(backward|pytorch|torchrun)/*'
 endif
 
 LIBLAUNCH := $(TESTS)/python/liblaunch.so

@@ -1,0 +1,23 @@
+/*
+ * Follows a thread's launches through PyTorch's autograd, so that a launch in backward is drawn
+ * only if the launch that made its node was. For each launch, call origins_look and then
+ * origins_note. Those read a few words, and after a thread's first launch make no call.
+ */
+#pragma once
+
+#include "bpf/snapshot_autograd.h"
+#include "sampler/agent/runtime/origin_tracker.h"
+
+/* For a launch that depends on no other: level 0, and drawn. */
+union origin origins_look(struct origin_tracker *tracker, uint16_t shape);
+/* Rises with each forward pass that follows a backward one. It is 0 until then. */
+uint32_t origins_pass(void);
+/*
+ * The nodes between two launches, such as those of views, are placed by the stacks of both. This
+ * gives the draw of the last launch if there are such nodes since, and otherwise NULL.
+ */
+const union origin *origins_before_gap(const struct origin_tracker *tracker);
+/* `gap` is the draw of those nodes. If that or `launch` is drawn, a stack is due. */
+void origins_note(struct origin_tracker *tracker, union origin launch, union origin gap);
+/* For the snapshot: all zeroes unless a stack is due. It makes system calls. */
+void origins_describe(struct origin_tracker *tracker, struct snapshot_autograd *ret);

@@ -1,0 +1,50 @@
+/* The part of the shared memory that concerns PyTorch's autograd. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	AUTOGRAD_SHAPES = 8192,
+	/* Of each of this many threads, this many of the latest nodes are remembered. */
+	AUTOGRAD_THREADS = 16,
+	AUTOGRAD_NODES = 1 << 16,
+	/* The most nodes between two launches that are placed by those. */
+	AUTOGRAD_LONGEST_GAP = 64,
+	/* The worth of all the stacks that the budget allows in a second. */
+	AUTOGRAD_WHOLE_WORTH = 1 << 24,
+};
+
+enum autograd_state {
+	AUTOGRAD_ABSENT,
+	AUTOGRAD_DESCRIBED, /* by the recorder, which has written the layout */
+	AUTOGRAD_CHECKED,   /* by the agent, on a node that was running */
+	AUTOGRAD_REFUTED,   /* likewise */
+};
+
+struct autograd_layout {
+	uint64_t load_bias; /* of libtorch_cpu */
+	/* In its thread-local block. */
+	uint32_t next_node, running_node, thread;
+	/* In a torch::autograd::Node. */
+	uint32_t node_number, node_thread, node_edges;
+	uint32_t edge_size; /* an edge begins with a pointer to its node */
+};
+
+struct autograd_area {
+	_Atomic uint32_t state;
+	struct autograd_layout layout;
+	/* Written by the recorder: the part of the budget that is meant for one launch of a shape.
+	 */
+	_Atomic uint32_t worths[AUTOGRAD_SHAPES];
+	/* The agent adds the worth of each launch in backward to the shape that made its node. */
+	_Alignas(64) _Atomic uint64_t backward_worths[AUTOGRAD_SHAPES];
+	/* The agent's own. Here it starts afresh with each recording, and goes with it. */
+	_Atomic uint64_t origins[AUTOGRAD_THREADS * AUTOGRAD_NODES];
+};
+
+static inline size_t autograd_slot(uint32_t thread, uint64_t node)
+{
+	return (size_t)(thread % AUTOGRAD_THREADS) * AUTOGRAD_NODES + node % AUTOGRAD_NODES;
+}
