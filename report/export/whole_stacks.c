@@ -139,22 +139,29 @@ struct error *label_callers(struct frame_labeller labeller, const struct path *s
 	return NULL;
 }
 
+static struct error *label_line(struct frame_labeller labeller, const struct frame *frame,
+				stack_half *out)
+{
+	char text[320];
+	snprintf(text, sizeof(text), "%.255s:%" PRIu32, path_base(frame->file), frame->line);
+	return add_label(labeller, text, frame->file, out);
+}
+
 struct error *label_end(struct frame_labeller labeller, const struct stack_end *end,
 			stack_half *out)
 {
 	TRY(add_label(labeller, end->kernel->name, "", out));
 	if (!end->path)
 		return NULL;
-	for (size_t i = 1; i < end->path->depth; i++)
-		TRY(label_frame(labeller, end->path->frames[i], out));
-	const struct frame *innermost = end->path->frames[end->path->depth - 1];
-	char text[320];
-	if (innermost->line) {
-		snprintf(text, sizeof(text), "%.255s:%" PRIu32, path_base(innermost->file),
-			 innermost->line);
-		TRY(add_label(labeller, text, innermost->file, out));
+	for (size_t i = 0; i < end->path->depth; i++) {
+		const struct frame *frame = end->path->frames[i];
+		if (i)
+			TRY(label_frame(labeller, frame, out));
+		if (frame->line && (frame->tells_calls_apart || i + 1 == end->path->depth))
+			TRY(label_line(labeller, frame, out));
 	}
 	if (end->instruction) {
+		char text[320];
 		const char *opcode = end->instruction->opcode;
 		snprintf(text, sizeof(text), "0x%04" PRIx64 "%s%s", end->instruction->offset,
 			 *opcode ? " " : "", opcode);

@@ -54,7 +54,8 @@ static struct error *put_frame(struct page_frames *frames, const struct frame *f
 	column_add(column, table_index(function));
 	column_add(column, file ? table_index(file) + 1 : 0);
 	column_add(column, frame->line);
-	column_add(column, frame->inlined | (frame->owner != OWNER_USER) << 1);
+	column_add(column, frame->inlined | (frame->owner != OWNER_USER) << 1 |
+				   frame->tells_calls_apart << 2);
 	return NULL;
 }
 

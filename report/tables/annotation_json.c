@@ -88,10 +88,10 @@ static json_t *site_json(const struct profile *profile, const struct site *site)
 	return object;
 }
 
-static json_t *lines_json(const struct blame *blame)
+static json_t *lines_json(const struct blame *blame, enum line_role role)
 {
 	AUTO_VEC own_lines lines = { 0 };
-	json_t *list = annotation_own_lines(blame, &lines) ? NULL : json_array();
+	json_t *list = annotation_own_lines(blame, role, &lines) ? NULL : json_array();
 	vec_each(line, &lines) {
 		json_t *object = json_object();
 		put_line(&object, "file", "line", line->frame);
@@ -115,11 +115,12 @@ static json_t *kernel_json(const struct profile *profile, const struct kernel_an
 		}
 	}
 	const struct kernel *kernel = analysis->kernel;
-	return json_pack("{so so so so ss? so so}", "name", json_text(kernel->name), "symbol",
+	return json_pack("{so so so so ss? so so so}", "name", json_text(kernel->name), "symbol",
 			 json_text(kernel->symbol), "samples",
 			 json_count(kernel->totals[METRIC_SAMPLES]), "advice",
 			 advice_json(profile, analysis), "note", analysis->advice.note, "lines",
-			 lines_json(&analysis->blame), "instructions", instructions);
+			 lines_json(&analysis->blame, OWN_LINES), "calling_lines",
+			 lines_json(&analysis->blame, CALLING_LINES), "instructions", instructions);
 }
 
 struct error *annotation_print_json(struct analysis *analysis, bool whole, FILE *out)

@@ -231,13 +231,17 @@ static struct error *print_source(struct printer *printer, const struct frame *f
 	return NULL;
 }
 
-static struct error *print_lines(struct printer *printer, const struct blame *blame)
+static struct error *print_lines(struct printer *printer, const struct blame *blame,
+				 enum line_role role)
 {
 	AUTO_VEC own_lines lines = { 0 };
-	TRY(annotation_own_lines(blame, &lines));
+	TRY(annotation_own_lines(blame, role, &lines));
 	if (lines.count)
-		print_heading(printer,
-			      "  WAITED  CAUSED  LINE, WITH THE LIBRARY CODE INLINED INTO IT");
+		print_heading(
+			printer,
+			role == OWN_LINES
+				? "  WAITED  CAUSED  LINE, WITH THE LIBRARY CODE INLINED INTO IT"
+				: "  WAITED  CAUSED  CALLING LINE, FOR WHAT IT CALLS OF THE LINES ABOVE");
 	vec_each(line, &lines) {
 		if (!printer->whole && line > lines.items &&
 		    (line == lines.items + MOST_LINES ||
@@ -281,6 +285,16 @@ static bool is_same_line(const struct frame *a, const struct frame *b)
 	return a->file == b->file && a->line == b->line && (a->line || a->name == b->name);
 }
 
+/* The innermost line above the user's own that tells which call of a function this is, or NULL. */
+static const struct frame *telling_call(const struct path *path)
+{
+	for (size_t i = path ? path_own_index(path) : 0; i--;) {
+		if (path->frames[i]->tells_calls_apart)
+			return path->frames[i];
+	}
+	return NULL;
+}
+
 /* The user's line and, beneath it, the innermost one or the routine, where they differ from those
  * before. */
 static struct error *print_origin(struct printer *printer, const struct path *path,
@@ -291,7 +305,13 @@ static struct error *print_origin(struct printer *printer, const struct path *pa
 	};
 	const struct frame *own = path_own_frame(path), *innermost = path->frames[path->depth - 1];
 	const struct frame *was_innermost = before ? before->frames[before->depth - 1] : NULL;
-	bool own_differs = !before || !is_same_line(own, path_own_frame(before));
+	const struct frame *call = telling_call(path);
+	bool call_differs = call && call != telling_call(before);
+	if (call_differs) {
+		fprintf(printer->out, "%*sfrom ", INDENT, "");
+		TRY(print_source(printer, call, INDENT + 5));
+	}
+	bool own_differs = !before || call_differs || !is_same_line(own, path_own_frame(before));
 	if (!own_differs && is_same_line(innermost, was_innermost))
 		return NULL;
 	if (own->line && (own_differs || own == innermost)) {
@@ -450,7 +470,8 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 	vec_each(advice, &analysis->advice.findings)
 		print_finding(printer, advice);
 	TRY(print_stalls(printer, &analysis->blame));
-	TRY(print_lines(printer, &analysis->blame));
+	TRY(print_lines(printer, &analysis->blame, OWN_LINES));
+	TRY(print_lines(printer, &analysis->blame, CALLING_LINES));
 	return print_listing(printer, &analysis->blame);
 }
 

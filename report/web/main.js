@@ -94,7 +94,7 @@ export class Page {
 	select(node) {
 		const address = addressOf(node);
 		/** @type {(type: number) => string} */
-		const onPath = (type) => String(pathTo(node).slice(1).map(({ key }) => (keyType(key) === type ? keyIndex(key) : "")).find((index) => index !== "") ?? "");
+		const onPath = (type) => String(pathTo(node).slice(1).reverse().map(({ key }) => (keyType(key) === type ? keyIndex(key) : "")).find((index) => index !== "") ?? "");
 		const [line, instruction] = [onPath(KEY.line), onPath(KEY.instruction)];
 		const kernel = instruction ? this.profile.code.kernel[Number(instruction)] : node.kernel;
 		this.navigate({ zoom: node.parent ? address : "", frame: address, ...(kernel < 0 ? {} : { kernel: String(kernel), line, instruction }) });

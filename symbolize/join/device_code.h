@@ -12,6 +12,7 @@ struct device_code {
 	struct cubin_divisions divisions; /* read when they are first needed */
 	struct table routes;		  /* from a kernel's symbol index to struct call_routes */
 	struct table frames;		  /* from a struct cubin_frame to the profile's */
+	struct table inlined_calls;	  /* for device_code_repeats_call */
 	struct table texts;		  /* from a section's index to struct sass_text */
 };
 
@@ -20,6 +21,14 @@ void device_code_deinit(struct device_code *code);
 /* Whether an instruction is part of a division that was written out in place. */
 struct error *device_code_divides(struct device_code *code, const struct cubin_function *owner,
 				  uint64_t offset, bool *ret);
+
+/*
+ * For two neighbours in a chain of frames from the section of `owner`: whether the caller has the
+ * callee inlined at other lines too. It goes by the code, so that all runs give like stacks.
+ */
+struct error *device_code_repeats_call(struct device_code *code, const struct cubin_function *owner,
+				       const struct cubin_frame *caller,
+				       const struct cubin_frame *callee, bool *ret);
 
 /* The text of the section of `owner`, which is empty until someone fills it; NULL without memory.
  */

@@ -107,6 +107,18 @@ static struct error *append_route(struct frame_list *list, struct device_code *c
 		       : append(list, profile, &(struct cubin_frame){ .symbol = kernel->symbol });
 }
 
+/* The callee of `caller` stands before it. The mark is no part of what makes frames equal. */
+static struct error *mark_call(struct device_code *code, const struct cubin_function *owner,
+			       const struct cubin_frame *caller, const struct frame *frame)
+{
+	if (!frame->line || frame->owner != OWNER_USER || frame->tells_calls_apart)
+		return NULL;
+	bool is_repeated;
+	TRY(device_code_repeats_call(code, owner, caller, caller - 1, &is_repeated));
+	((struct frame *)frame)->tells_calls_apart = is_repeated;
+	return NULL;
+}
+
 struct error *device_code_path(struct device_code *code, struct profile *profile,
 			       const struct cubin_function *kernel,
 			       const struct cubin_function *owner, uint64_t offset,
@@ -117,8 +129,11 @@ struct error *device_code_path(struct device_code *code, struct profile *profile
 	if (holder != kernel)
 		TRY(append_route(&list, code, profile, kernel, holder));
 	struct cubin_frame chain[CUBIN_MAX_FRAMES];
-	for (size_t i = cubin_lines_lookup(&code->lines, owner, offset, chain); i--;)
+	for (size_t i = cubin_lines_lookup(&code->lines, owner, offset, chain); i--;) {
 		TRY(append_known(&list, code, profile, &chain[i]));
+		if (i)
+			TRY(mark_call(code, owner, &chain[i], list.frames[list.depth - 1]));
+	}
 	TRY_ALLOC(*ret = profile_path(profile, list.frames, list.depth));
 	return NULL;
 }

@@ -27,7 +27,9 @@ struct frame {
 	const char *name, *short_name;
 	const char *module, *file; /* "" if unknown */
 	uint32_t line;
-	uint16_t kind;
+	uint8_t kind;
+	/* Of GPU code: what it calls is inlined at other lines too, so graphs show this line. */
+	uint8_t tells_calls_apart;
 	uint8_t inlined;
 	uint8_t owner; /* enum code_owner; OWNER_USER for what is no code */
 };

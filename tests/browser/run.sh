@@ -12,6 +12,7 @@ mkdir -p "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/scenes.py" "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/job_scene.py" "$SCENES/job"
 PYTHONPATH=$tests/../bench python3 -B "$tests/model_scene.py" "$SCENES/model"
+"$GPUSAMPLE" import "$build/tests/targets/relative.csv" --cubin "$build/tests/targets/relative.cubin" -o "$SCENES/helper.data"
 
 if [ "$(id -u)" = 0 ]; then
 	export DEMO=$build/tests/demo

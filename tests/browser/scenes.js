@@ -42,6 +42,18 @@ module.exports = (sceneTest) => {
 		assert.match(await textOf(page, "#code-detail h3"), /^0x01b0 1 sample, <0\.1% of the kernel/);
 	});
 
+	sceneTest("shows both lines that call a helper, each with its share", ["helper.data"], async (page) => {
+		assert.ok((await rowsOf(page)).includes("relative.cu:16 relative.cu:17"));
+		await clickThrough(page, "relative.cu:17");
+		assert.equal(await amount(page), "100 samples, 10.0% of all");
+		await clickThrough(page, "helper", "relative.cu:10");
+		assert.equal(await amount(page), "100 samples, 10.0% of all");
+		await clickThrough(page, "all");
+		await press(page, "i");
+		await clickThrough(page, "relative.cu:16");
+		assert.equal(await amount(page), "900 samples, 90.0% of all");
+	});
+
 	sceneTest("marks estimates, and only estimates", ["small.data", ...SAMPLES], async (page) => {
 		await clickThrough(page, "all");
 		assert.equal(await amount(page), "10,000 samples, 100% of all");

@@ -1,7 +1,7 @@
 // The data that the report carries. Its head is JSON, and the bulk is columns of numbers:
 //
 //   function_names, function_kinds   short name, full name ("" if the same) and module; kind
-//   frames                           function, file + 1, line, flags (1 inlined, 2 a library's)
+//   frames                           function, file + 1, line, flags (1 inlined, 2 a library's, 4 it tells calls apart)
 //   stack_lengths, stack_frames      frames in common with the stack before, and further ones; those
 //   stack_callers                    how far from each stack's end its caller stands
 //   share_keys                       2 * kernel, + 1 where the next stack begins
@@ -34,6 +34,7 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {number} site The first frame on the same line of the same file, or -1 without a line.
  * @property {boolean} inlined
  * @property {boolean} library It is not the user's own code.
+ * @property {boolean} tellsCallsApart The graph shows its line before what it calls.
  */
 
 /**
@@ -184,7 +185,7 @@ export class Profile {
 			const site = file < 0 || !line ? -1 : remember(sites, line * this.head.files.length + file, () => frames.length);
 			const inlined = Boolean(flags & 1);
 			this.functions[index].inlined &&= inlined;
-			frames.push({ function: index, file, line, site, inlined, library: Boolean(flags & 2) });
+			frames.push({ function: index, file, line, site, inlined, library: Boolean(flags & 2), tellsCallsApart: Boolean(flags & 4) });
 		}
 		return frames;
 	}

@@ -97,11 +97,13 @@ export class FlameTree {
 		const { frames, code } = this.profile;
 		const { instruction, stall } = this.scope.rows;
 		const { inverted, rowCount } = this;
-		const pathKeys = (this.isDeep ? this.scope.paths : []).map((path) => {
-			const keys = path.slice(1).map((frame) => makeKey(KEY.function, frames[frame].function));
-			const { site } = frames[path[path.length - 1]];
-			return site < 0 ? keys : [...keys, makeKey(KEY.line, site)];
-		});
+		const pathKeys = (this.isDeep ? this.scope.paths : []).map((path) =>
+			path.flatMap((frame, i) => {
+				const { site, tellsCallsApart } = frames[frame];
+				const keys = i > 0 ? [makeKey(KEY.function, frames[frame].function)] : [];
+				return site >= 0 && (tellsCallsApart || i === path.length - 1) ? [...keys, makeKey(KEY.line, site)] : keys;
+			}),
+		);
 		return (row, level) => {
 			if (row >= rowCount) return inverted && level === 0 ? makeKey(KEY.kernel, row - rowCount) : NO_KEY;
 			const keys = pathKeys[code.path[instruction[row]]];

@@ -21,4 +21,8 @@ $(TESTS)/targets/relative.cubin: $(RELATIVE)
 	sed -E 's|^(\s*\.file\s+[0-9]+ ").*/($(RELATIVE)").*|\1/proc/self/cwd/\2|' $@.absolute.ptx >$@.ptx
 	cd $(@D) && $(NVCC) -cubin -arch=sm_90 -lineinfo -o $(@F) $(@F).ptx
 
-system-needs: $(TESTS)/targets/relative $(TESTS)/targets/relative.cubin
+$(TESTS)/targets/relative.csv: tests/workloads/targets/helper_samples.py $(TESTS)/targets/relative.cubin | $(BUILD)/gpusample
+	$(BUILD)/gpusample cubin lines $(@:.csv=.cubin) --json | python3 $< >$@
+
+system-needs: $(TESTS)/targets/relative $(TESTS)/targets/relative.csv
+test-browser: $(TESTS)/targets/relative.csv
