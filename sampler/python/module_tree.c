@@ -93,7 +93,7 @@ static struct error *add_node(struct module_tree *tree, struct module_node model
 	if (node->is_loose)
 		return NULL;
 	struct module_node **link = table_put(&tree->by_address, &node->module.address,
-					      sizeof(uint64_t), sizeof(*link), NULL);
+					      sizeof(uint64_t), sizeof(void *), NULL);
 	TRY_ALLOC(link);
 	node->next_at_address = *link;
 	for (*link = node; *link;) {
@@ -378,7 +378,7 @@ static struct error *find_loose(struct module_tree *tree, const struct call *cal
 	if (!class || steps_up(call->caller, NULL) >= DEEPEST)
 		return NULL;
 	const void *key[] = { call->caller, class->name };
-	struct module_node **node = table_put(&tree->loose, key, sizeof(key), sizeof(*node), NULL);
+	struct module_node **node = table_put(&tree->loose, key, sizeof(key), sizeof(void *), NULL);
 	TRY_ALLOC(node);
 	if (!*node) {
 		const char *label = arena_format(&tree->arena, "[%s]", class->name);

@@ -1,22 +1,22 @@
 #include "sampler/python/python_program.h"
 
-struct error *python_program_open(python_programs *programs, const struct process *process,
-				  const struct python_runtime *runtime, struct python_program **ret)
+struct python_program *python_program_open(python_programs *programs, const struct process *process,
+					   const struct python_runtime *runtime)
 {
 	vec_each(known, programs) {
 		if ((*known)->pid == process->pid && process_runs_same_program(process) &&
 		    python_heap_exists(&(*known)->heap)) {
-			(*ret = *known)->users++;
-			return NULL;
+			(*known)->users++;
+			return *known;
 		}
 	}
-	TRY(vec_reserve(programs, programs->count + 1));
-	struct python_program *program = *ret = malloc(sizeof(*program));
-	TRY_ALLOC(program);
+	AUTO_FREE struct python_program *program = malloc(sizeof(*program));
+	if (!program || vec_add(programs, program) != NULL)
+		return NULL;
 	*program = (struct python_program){ process->pid, .users = 1,
 					    .modules.classes.heap = &program->heap };
 	program->why_unreadable = python_heap_init(&program->heap, process, runtime);
-	return vec_add(programs, program);
+	return TAKE(program);
 }
 
 void python_program_close(python_programs *programs, struct python_program *program)

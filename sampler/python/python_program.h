@@ -16,10 +16,11 @@ struct python_program {
 
 typedef VEC(struct python_program *) python_programs;
 
-/* Gives the program that a process runs, from `programs` if it is there. Set `heap.process` before
- * each use. */
-struct error *python_program_open(python_programs *programs, const struct process *process,
-				  const struct python_runtime *runtime,
-				  struct python_program **ret);
+/*
+ * The program that a process runs, from `programs` if it is there; NULL without memory. Set
+ * `heap.process` before each use.
+ */
+struct python_program *python_program_open(python_programs *programs, const struct process *process,
+					   const struct python_runtime *runtime);
 /* Accepts NULL. */
 void python_program_close(python_programs *programs, struct python_program *program);

@@ -391,8 +391,9 @@ struct error *python_store_read(struct python_store *store, struct python_proces
 	if (!python->module_id)
 		return NULL;
 	if (!python->program)
-		TRY(python_program_open(&store->programs, python->process, &python->runtime,
-					&python->program));
+		python->program =
+			python_program_open(&store->programs, python->process, &python->runtime);
+	TRY_ALLOC(python->program);
 	struct python_heap *heap = &python->program->heap;
 	heap->process = python->process;
 	python_heap_catch_up(heap, snapshot->time);
