@@ -5,12 +5,12 @@
 #include "base/hash.h"
 #include "bpf/snapshot_parts.h"
 #include "sampler/python/python_source.h"
+#include "sampler/store/source_search.h"
 #include "symbolize/python/python_objects.h"
 #include "symbolize/python/python_scope.h"
 
 enum {
 	LONGEST_NAME = 1024,
-	LARGEST_SOURCE = 4 << 20,
 	/* Fewer can come from modules that were being made or freed. */
 	FAILURES_FOR_A_WARNING = 3
 };
@@ -154,21 +154,51 @@ static bool qualify_from_source(const struct python_process *python, const struc
 	       python_qualify(source.data, (uint32_t)code->first_line, name, ret, LONGEST_NAME);
 }
 
+enum source_state {
+	SOURCE_NEW,
+	SOURCE_AWAITS_FUNCTION, /* by which a file with a relative path can be known */
+	SOURCE_SETTLED,
+};
+
+/* runpy.run_path and cProfile leave a path as it was typed, and the program may change its folder.
+ */
+static struct error *keep_relative_source(struct session *session, const struct process *process,
+					  const char *file, struct landmark function)
+{
+	const struct source_clues clues = { .least_lines = function.last_line,
+					    .landmarks = { &function, 1 } };
+	CLEANUP(found_source_deinit) struct found_source found;
+	TRY(source_search(process, "", file, &clues, &found));
+	return session_keep_relative_source(session, file, &found.text);
+}
+
 /* Once for each program, since another may have other text under the same name. */
-static struct error *keep_source(const struct reading *reading, const char *file)
+static struct error *keep_source(const struct reading *reading, const char *file,
+				 struct landmark function)
 {
 	struct session *session = reading->store->tree->session;
 	const struct python_process *python = reading->python;
-	bool is_new;
-	TRY_ALLOC(table_put(&python->program->sought_sources, file, strlen(file), 1, &is_new));
-	if (!is_new || !session->keep_sources)
+	enum source_state *state = table_put(&python->program->sought_sources, file, strlen(file),
+					     sizeof(*state), NULL);
+	TRY_ALLOC(state);
+	if (*state == SOURCE_SETTLED || !session->keep_sources)
 		return NULL;
-	AUTO_CLOSE int fd = *file == '/' ? process_open_file(python->process, file) : -1;
-	AUTO_BYTES struct bytes text = { 0 };
-	if (fd < 0)
-		TRY(python_cached_source(&python->program->heap, file, LARGEST_SOURCE, &text));
-	return text.data ? session_keep_text(session, file, &text)
-			 : session_keep_source(session, python->process, file, 0);
+	if (*state == SOURCE_NEW) {
+		*state = SOURCE_SETTLED;
+		AUTO_CLOSE int fd = *file == '/' ? process_open_file(python->process, file) : -1;
+		AUTO_BYTES struct bytes text = { 0 };
+		if (fd < 0)
+			TRY(python_cached_source(&python->program->heap, file, LARGEST_SOURCE,
+						 &text));
+		if (text.data)
+			return session_keep_text(session, file, &text);
+		if (!source_path_is_relative(file))
+			return session_keep_source(session, python->process, file, 0);
+	}
+	*state = *function.symbol == '<' ? SOURCE_AWAITS_FUNCTION : SOURCE_SETTLED;
+	return *state == SOURCE_SETTLED
+		       ? keep_relative_source(session, python->process, file, function)
+		       : NULL;
 }
 
 static struct error *name_location(const struct reading *reading, const struct code *code,
@@ -203,7 +233,10 @@ static struct error *name_location(const struct reading *reading, const struct c
 			    .file = file, .line = key.line, .role = ROLE_PYTHON);
 	TRY(inductor_add_frames(&reading->store->inductor, session, reading->python->process,
 				known->id, file, key.line));
-	return keep_source(reading, file);
+	const char *dot = strrchr(name, '.');
+	return keep_source(
+		reading, file,
+		(struct landmark){ dot ? dot + 1 : name, (uint32_t)code->first_line, key.line });
 }
 
 static uint64_t hash_of(const struct cursor *bytes, uint64_t seed)

@@ -24,8 +24,8 @@ struct found_source {
 
 void found_source_deinit(struct found_source *found);
 /*
- * `module` is the path of the code, or NULL for all that the process has mapped. Any thread may
- * call this. Deinit `ret` after a failure too.
+ * `module` is the path of the code, "" if it has none, or NULL for all that the process has mapped.
+ * Any thread may call this. Deinit `ret` after a failure too.
  */
 struct error *source_search(const struct process *process, const char *module, const char *path,
 			    const struct source_clues *clues, struct found_source *ret);

@@ -40,16 +40,20 @@ Test(identity, so_do_they_without_the_agent)
 	assert_two_named_workers();
 }
 
-/* The program has its own copy of `environ`, and /proc/PID/exe is the loader. */
+/*
+ * The program has its own copy of `environ`, /proc/PID/exe is the loader, and an upgrade has
+ * removed the program and its libc.
+ */
 Test(identity, an_attach_and_doctor_read_the_environment_behind_a_title)
 {
 	require_root();
 	output_of("install -D \"$BUILD/sim/libcupti.so.13\" toolkit/lib64/libcupti.so.13");
 	output_of("install -D \"$BUILD/sim/libcuda.so.1\" driver/libcuda.so.1");
+	output_of("cp /usr/bin/python3 /lib/x86_64-linux-gnu/libc.so.6 driver");
 	struct child server = start(
-		"env RANK=5 SLURM_JOB_ID=4711 LD_LIBRARY_PATH=driver /lib64/ld-linux-x86-64.so.2 " WORKERS
-		" serve");
+		"env RANK=5 SLURM_JOB_ID=4711 LD_LIBRARY_PATH=driver /lib64/ld-linux-x86-64.so.2 driver/python3 \"$TARGETS/workers.py\" serve");
 	cr_assert_str_eq(read_line(&server), "ready");
+	output_of("rm driver/python3 driver/libc.so.6");
 	expect_status(run("grep -a RANK /proc/%d/environ", server.pid), 1);
 	assert_contains(run("\"$GPUSAMPLE\" doctor -p %d", server.pid).output,
 			"toolkit/lib64/libcupti");

@@ -65,3 +65,27 @@ Test(relative_sources, and_so_are_the_gpus_under_bazels_name_for_its_folder)
 	assert_contains(annotation, "__global__ void twice(");
 	assert_lacks(annotation, MISSING);
 }
+
+Test(relative_sources, so_is_a_python_script_that_a_launcher_runs_and_that_leaves_its_folder)
+{
+	write_text("train.py", "import ctypes, os\n"
+			       "library = ctypes.CDLL(os.environ['LIBLAUNCH'])\n"
+			       "os.chdir('elsewhere')\n"
+			       "library.start_cuda()\n"
+			       "def step():\n"
+			       "    library.launch(b'step', 1000)\n"
+			       "step()\n"
+			       "library.synchronize()\n");
+	output_of("mkdir elsewhere");
+	write_text("elsewhere/train.py",
+		   "def other():\n    pass\n\n\ndef another():\n    pass\n\n\n");
+	write_text(
+		"launcher.py",
+		"import os, sys\n"
+		"command = [sys.executable, '-c', 'import runpy; runpy.run_path(\"train.py\")']\n"
+		"os.execve(command[0], command, dict(os.environ, RANK='2'))\n");
+	output_of("\"$GPUSAMPLE\" record -- /usr/bin/python3 launcher.py");
+	assert_equal(
+		query("SELECT instr(text, 'def step') > 0 FROM source WHERE path = 'train.py'"), 1);
+	assert_equal(query("SELECT rank = '2' FROM " CUDA_PROCESSES), 1);
+}

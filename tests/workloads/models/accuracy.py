@@ -43,7 +43,9 @@ class Result:
 
 
 def gpusample(*arguments: str, folder: str) -> str:
-    done = subprocess.run([BUILD / "gpusample", *arguments], cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [BUILD / "gpusample", *arguments], cwd=folder, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout
@@ -55,7 +57,11 @@ def record(environment: str, training: list[str], options: list[str], folder: st
         "LIBMODELS": str(BUILD / f"tests/models/lib{environment}.so"),
         "SIM_TRUTH": f"{folder}/truth.json",
     }
-    command = [BUILD / "env" / environment / "bin/python", Path(__file__).with_name("train.py"), *training]
+    command = [
+        BUILD / "env" / environment / "bin/python",
+        Path(__file__).with_name("train.py"),
+        *training,
+    ]
     with subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE) as job:
         try:
             if job.stdout.readline() != b"ready\n":
@@ -119,7 +125,11 @@ def judge(folder: str, has_slow_layer: bool) -> Result:
         for key in true.keys() | found.keys()
         if not key[0].startswith("[")
     ]
-    linked = sum(share for (module, phase), share in measured.items() if phase == "backward" and module[0] != "[")
+    linked = sum(
+        share
+        for (module, phase), share in measured.items()
+        if phase == "backward" and module[0] != "["
+    )
     # Time without any stack may be backward's.
     missed = sum(share for (module, _), share in measured.items() if module[0] == "[")
     info = json.loads(gpusample("info", "--json", folder=folder))

@@ -53,4 +53,8 @@ class Plain(torch.nn.Module):
                 tensor = checkpoint(layer, tensor, use_reentrant=layer.number == 0)
             else:
                 tensor = layer(tensor)
-        return {"loss": torch.nn.functional.cross_entropy(self.head(tensor).flatten(0, 1), labels.flatten())}
+        return {
+            "loss": torch.nn.functional.cross_entropy(
+                self.head(tensor).flatten(0, 1), labels.flatten()
+            )
+        }

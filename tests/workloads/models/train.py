@@ -35,7 +35,9 @@ def make_model(kind: str, options: argparse.Namespace) -> tuple[torch.nn.Module,
 
     common = {"vocab_size": WORDS, "use_cache": False, "bos_token_id": 0, "eos_token_id": 0}
     if kind == "gpt2":
-        config = transformers.GPT2Config(n_embd=WIDTH, n_head=HEADS, n_layer=options.layers, **common)
+        config = transformers.GPT2Config(
+            n_embd=WIDTH, n_head=HEADS, n_layer=options.layers, **common
+        )
         model, path = transformers.GPT2LMHeadModel(config), "transformer.h"
     else:
         config = transformers.LlamaConfig(
@@ -70,7 +72,9 @@ class Trainer:
         for _ in range(self.options.accumulate):
             if self.options.vary:
                 numbers = range(self.options.layers)
-                self.layers.skipped = frozenset(number for number in numbers if random.random() < SKIPPED_SHARE)
+                self.layers.skipped = frozenset(
+                    number for number in numbers if random.random() < SKIPPED_SHARE
+                )
             words = torch.randint(WORDS, (BATCH, LENGTH))
             truth.backward(self.model(input_ids=words, labels=words)["loss"])
         self.layers.skipped = frozenset()
@@ -80,10 +84,14 @@ class Trainer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", choices=["plain", "gpt2", "llama"], help="several take turns at random")
+    parser.add_argument(
+        "models", nargs="+", choices=["plain", "gpt2", "llama"], help="several take turns at random"
+    )
     parser.add_argument("--layers", type=int, default=6)
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--slow", action="store_true", help=f"layer {SLOW_LAYER} takes {SLOWNESS} times as long")
+    parser.add_argument(
+        "--slow", action="store_true", help=f"layer {SLOW_LAYER} takes {SLOWNESS} times as long"
+    )
     parser.add_argument("--checkpoint", choices=["reentrant", "plain"])
     parser.add_argument("--accumulate", type=int, default=1, help="batches in a step")
     parser.add_argument("--vary", action="store_true", help="skip layers at random")
