@@ -66,7 +66,7 @@ static struct error *add_work(struct step_timing *step, const struct gpu_steps *
 			step->communicates = true;
 			continue;
 		}
-		const char *name = stable_name(names, part->kernel->name);
+		const char *name = table_intern(names, part->kernel->name);
 		struct kernel_work *work =
 			name ? table_put(&step->work, &name, sizeof(name), sizeof(*work), NULL)
 			     : NULL;

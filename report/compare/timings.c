@@ -1,6 +1,5 @@
 #include "report/compare/timings.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -41,26 +40,11 @@ struct loader {
 	VEC(struct tally *) by_shape; /* NULL for what is no kernel */
 };
 
-const char *stable_name(struct table *names, const char *name)
-{
-	/* The scope of a static function holds hashes of its file's path and text. */
-	static const char scope[] = "_INTERNAL_";
-	AUTO_FREE char *stable = strdup(name);
-	for (char *at = stable; at && (at = strstr(at, scope));) {
-		char *end = at += strlen(scope);
-		while (isalnum((unsigned char)*end) || *end == '_')
-			end++;
-		if (starts_with(end, "::") && strspn(at, "0123456789abcdef") == 8)
-			at = memmove(at - strlen(scope), end + 2, strlen(end + 2) + 1);
-	}
-	return stable ? table_intern(names, stable) : NULL;
-}
-
 /* `shape` may be NULL. Gives NULL without memory. */
 static struct tally *tally_of(struct loader *loader, const struct kernel *kernel,
 			      const struct gpu_row *gpu, const struct shape_row *shape)
 {
-	struct timing_key key = { stable_name(loader->names, kernel->name),
+	struct timing_key key = { table_intern(loader->names, kernel->name),
 				  table_intern(loader->names, gpu->name) };
 	if (shape) {
 		memcpy(key.shape.grid, shape->grid, sizeof(shape->grid));

@@ -78,8 +78,6 @@ struct timings_request {
 struct error *timings_load(struct timings *timings, const struct timings_request *request);
 void timings_deinit(struct timings *timings);
 
-/* A function's name without what nvcc changes from build to build; NULL without memory. */
-const char *stable_name(struct table *names, const char *name);
 /* The earliest start of its recordings, in UTC, and the first label; "" if there is none. */
 const char *timings_started(const struct timings *timings);
 const char *timings_label(const struct timings *timings);

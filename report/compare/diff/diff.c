@@ -454,7 +454,7 @@ static struct error *rank_rows(struct diff *diff, double min_share)
 static struct error *find_sources(struct diff *diff, enum side side)
 {
 	table_each(struct kernel, source, &diff->runs[side].run.profile.kernels) {
-		const char *name = stable_name(&diff->names, source->name);
+		const char *name = table_intern(&diff->names, source->name);
 		TRY_ALLOC(name);
 		struct diff_kernel *kernel = table_find(&diff->kernels, &name, sizeof(name));
 		if (!kernel || source->kind != WORK_KERNEL)

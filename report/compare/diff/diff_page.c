@@ -54,7 +54,7 @@ static struct error *charge(struct node *node, const struct diff_row *row, enum 
 static const char *frame_name(struct table *names, const struct frame *frame)
 {
 	if (frame->kind != FRAME_PYTHON)
-		return stable_name(names, frame->name);
+		return table_intern(names, frame->name);
 	char placed[1024];
 	snprintf(placed, sizeof(placed), "%.700s [%.255s]", frame->name, path_base(frame->file));
 	return table_intern(names, placed);

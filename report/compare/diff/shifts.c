@@ -86,7 +86,7 @@ static struct error *count_line(struct finder *finder, struct table *lines, enum
 		place.file = frame->file;
 	} else {
 		TRY_ALLOC(place.name = instruction->path->depth > 1
-					       ? stable_name(&finder->diff->names, frame->name)
+					       ? table_intern(&finder->diff->names, frame->name)
 					       : "[no line]");
 	}
 	return count(finder, lines, place, side, instruction->samples);

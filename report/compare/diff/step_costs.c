@@ -37,7 +37,7 @@ static enum step_part part_of(const struct kernel *kernel)
 static struct error *add(struct step_costs *costs, size_t gpu, struct step_item_key key, double ns,
 			 struct step_item **ret)
 {
-	TRY_ALLOC(key.name = stable_name(costs->names, key.name));
+	TRY_ALLOC(key.name = table_intern(costs->names, key.name));
 	TRY_ALLOC(key.file = table_intern(costs->names, key.file ?: ""));
 	struct step_item *item = table_put(&costs->items, &key, sizeof(key), sizeof(*item), NULL);
 	TRY_ALLOC(item);

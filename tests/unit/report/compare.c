@@ -286,12 +286,8 @@ Test(compare, the_stall_that_grew_is_the_shift)
 	cr_assert(fabs(stalls[0].change - 0.5) < 0.02 && stalls[1].change == 0);
 }
 
-Test(compare, a_rebuild_changes_no_name_and_loses_no_line)
+Test(compare, a_rebuild_loses_no_line)
 {
-	CLEANUP(table_deinit) struct table names = { 0 };
-	cr_assert_str_eq(stable_name(&names, "void k<_INTERNAL_0a1b2c3d_4_a_cu_9f8e7d6c::op>()"),
-			 "void k<op>()");
-	cr_assert_str_eq(stable_name(&names, "my_INTERNAL_state::f"), "my_INTERNAL_state::f");
 	static const char then[] = "a\n}\nx / y\n}\nb", now[] = "// new\n\ta\r\n}\nx * z\n}\n\nb\n";
 	AUTO_VEC line_map map = { 0 };
 	assert_ok(line_map_make(&(struct source_file){ then, strlen(then) },
