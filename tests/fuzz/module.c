@@ -5,7 +5,7 @@
 #include "sampler/stacks/debug_files.h"
 #include "symbolize/host/debug_info.h"
 #include "symbolize/host/demangle.h"
-#include "symbolize/host/unwind.h"
+#include "symbolize/host/epilogue.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -25,9 +25,16 @@ static bool read_stack(const void *memory, uint64_t address, uint64_t *ret)
 	return address % 8 == 0;
 }
 
+static size_t read_code(const void *module, uint64_t address, void *ret, size_t size)
+{
+	return host_module_read(module, address, ret, size) ? size : 0;
+}
+
 static void read_place(struct debug_info *info, Dwarf_CFI *cfi, uint64_t address)
 {
 	struct unwind_rule rule = unwind_rule_at(cfi, address);
+	if (address % 2)
+		rule = epilogue_rule_at(read_code, info->module, address, address % 4 == 1);
 	struct unwind_state state = { { 4096, 8192, 8192, address } };
 	/* Otherwise a walk could go round in circles. */
 	if (unwind_step(&rule, read_stack, NULL, &state))
