@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sampler/stacks/code_modules.h"
+#include "sampler/code/code_modules.h"
 #include "symbolize/host/unwind.h"
 
 enum rule_source {

@@ -1,8 +1,8 @@
 /* From snapshots to named stacks in the recording. */
 #pragma once
 
+#include "sampler/code/code_names.h"
 #include "sampler/stacks/code_map.h"
-#include "sampler/stacks/code_names.h"
 #include "sampler/stacks/python_frames.h"
 #include "sampler/store/stack_tree.h"
 

@@ -1,8 +1,8 @@
 /* A host library: its symbols, unwind rules, debug information, and the marks of a Python. */
 #include <fcntl.h>
 
+#include "sampler/code/debug_files.h"
 #include "sampler/python/python_runtime.h"
-#include "sampler/stacks/debug_files.h"
 #include "symbolize/host/debug_info.h"
 #include "symbolize/host/demangle.h"
 #include "symbolize/host/epilogue.h"

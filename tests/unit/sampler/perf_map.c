@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "sampler/stacks/perf_map.h"
+#include "sampler/code/perf_map.h"
 #include "tests/support/child.h"
 
 static struct process self;

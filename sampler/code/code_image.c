@@ -1,4 +1,4 @@
-#include "sampler/stacks/code_image.h"
+#include "sampler/code/code_image.h"
 
 #include <elf.h>
 #include <fcntl.h>

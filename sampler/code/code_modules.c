@@ -1,9 +1,9 @@
-#include "sampler/stacks/code_modules.h"
+#include "sampler/code/code_modules.h"
 
+#include "sampler/code/code_image.h"
+#include "sampler/code/debug_files.h"
 #include "sampler/ipc/protocol.h"
 #include "sampler/python/python_runtime.h"
-#include "sampler/stacks/code_image.h"
-#include "sampler/stacks/debug_files.h"
 
 void code_modules_deinit(struct code_modules *store)
 {

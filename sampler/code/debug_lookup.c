@@ -1,9 +1,9 @@
-#include "sampler/stacks/debug_lookup.h"
+#include "sampler/code/debug_lookup.h"
 
 #include <fcntl.h>
 
-#include "sampler/stacks/debug_files.h"
-#include "sampler/stacks/debuginfod.h"
+#include "sampler/code/debug_files.h"
+#include "sampler/code/debuginfod.h"
 #include "sampler/store/source_search.h"
 
 static void warn(struct debug_lookup *lookup, struct error *warning)

@@ -1,4 +1,4 @@
-#include "sampler/stacks/debug_files.h"
+#include "sampler/code/debug_files.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

@@ -1,13 +1,13 @@
 /* The client library is loaded when it is needed: it brings curl and some thirty libraries with it.
  */
-#include "sampler/stacks/debuginfod.h"
+#include "sampler/code/debuginfod.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "sampler/stacks/debug_files.h"
+#include "sampler/code/debug_files.h"
 
 #define LIBRARY "libdebuginfod.so.1"
 

@@ -1,12 +1,12 @@
-#include "sampler/stacks/code_names.h"
+#include "sampler/code/code_names.h"
 
 #include <inttypes.h>
 #include <limits.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "sampler/stacks/debug_lookup.h"
-#include "sampler/stacks/perf_map.h"
+#include "sampler/code/debug_lookup.h"
+#include "sampler/code/perf_map.h"
 #include "symbolize/host/demangle.h"
 
 #define DOWNLOAD_PATIENCE (10 * SECOND)

@@ -1,4 +1,4 @@
-#include "sampler/stacks/perf_map.h"
+#include "sampler/code/perf_map.h"
 
 #include <ctype.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* The slow part of naming a place in a module: finding and reading its debug information. */
 #pragma once
 
-#include "sampler/stacks/code_modules.h"
+#include "sampler/code/code_modules.h"
 #include "symbolize/host/debug_info.h"
 
 /*

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "sampler/stacks/code_modules.h"
+#include "sampler/code/code_modules.h"
 
 typedef VEC(struct naming_job *) naming_jobs;
 
