@@ -143,6 +143,27 @@ static bool is_among(const number_ranges *ranges, uint64_t number)
 	return false;
 }
 
+static int by_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct number_range *)a)->first,
+		       ((const struct number_range *)b)->first);
+}
+
+struct error *number_ranges_invert(const number_ranges *ranges, number_ranges *ret)
+{
+	AUTO_VEC number_ranges sorted = { 0 };
+	vec_each(range, ranges)
+		TRY(vec_add(&sorted, *range));
+	vec_sort(&sorted, by_first);
+	uint64_t next = 0;
+	vec_each(range, &sorted) {
+		if (range->first > next)
+			TRY(vec_add(ret, (struct number_range){ next, range->first - 1 }));
+		next = MAX(next, MIN(range->last, UINT64_MAX - 1) + 1);
+	}
+	return vec_add(ret, (struct number_range){ next, UINT64_MAX });
+}
+
 static bool is_listed(const char *list, const char *uuid)
 {
 	for (const char *at = list; at; at = strchr(at, ','), at += at != NULL) {

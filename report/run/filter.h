@@ -12,6 +12,9 @@ struct number_range {
 
 typedef VEC(struct number_range) number_ranges;
 
+/* Adds to `ret` the numbers that `ranges` lacks, and always UINT64_MAX. */
+struct error *number_ranges_invert(const number_ranges *ranges, number_ranges *ret);
+
 struct filter {
 	bool has_kernel, has_under, has_time, has_step;
 	regex_t kernel, under;

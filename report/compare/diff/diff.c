@@ -465,33 +465,12 @@ static struct error *find_sources(struct diff *diff, enum side side)
 	return NULL;
 }
 
-static int by_first(const void *a, const void *b)
-{
-	return COMPARE(((const struct number_range *)a)->first,
-		       ((const struct number_range *)b)->first);
-}
-
-static struct error *find_other_ranks(const number_ranges *ranks, number_ranges *ret)
-{
-	AUTO_VEC number_ranges sorted = { 0 };
-	vec_each(range, ranks)
-		TRY(vec_add(&sorted, *range));
-	vec_sort(&sorted, by_first);
-	uint64_t next = 0;
-	vec_each(range, &sorted) {
-		if (range->first > next)
-			TRY(vec_add(ret, (struct number_range){ next, range->first - 1 }));
-		next = MAX(next, MIN(range->last, UINT64_MAX - 1) + 1);
-	}
-	return vec_add(ret, (struct number_range){ next, UINT64_MAX });
-}
-
 static struct error *load_run(struct diff *diff, const struct diff_request *request, enum side side)
 {
 	struct filter filter = *request->filter;
 	AUTO_VEC number_ranges others = { 0 };
 	if (request->is_of_ranks && side == BEFORE) {
-		TRY(find_other_ranks(&filter.ranks, &others));
+		TRY(number_ranges_invert(&filter.ranks, &others));
 		filter.ranks = others;
 	}
 	struct timings *timings = &diff->runs[side];

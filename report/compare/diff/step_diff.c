@@ -120,6 +120,8 @@ static const char every_rank[] = "[every rank]", collectives[] = "[communication
 static struct error *divide_among_ranks(const struct step_timing *step, enum side side,
 					const members *gpus, struct table *rows)
 {
+	if (!gpus->count)
+		return NULL;
 	size_t median = (gpus->count - 1) / 2;
 	double usual = gpus->items[median].own_ns, added = 0, rest = step->mean.value - usual;
 	TRY(add_to_row(rows, every_rank, side, usual));

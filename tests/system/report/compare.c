@@ -43,6 +43,7 @@ Test(compare, two_runs_of_one_workload_show_no_change_nor_does_doubled_traffic)
 	record_workload("-o doubled.data", "seed:3 serve:400");
 	assert_no_change("a.data b.data");
 	assert_no_change("a.data doubled.data");
+	assert_no_change("doubled.data a.data");
 	const char *table = output_of("\"$GPUSAMPLE\" diff a.data doubled.data");
 	assert_contains(table, "No kernel's speed changed");
 	assert_contains(table, "200 -> 400");

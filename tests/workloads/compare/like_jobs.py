@@ -50,7 +50,7 @@ def compare(build: Path, name: str, pairs: list[tuple[Path, Path]]) -> collectio
     for pair in pairs:
         command = [build / "gpusample", "diff", *pair, "--json", "--fail-above", "10"]
         result = subprocess.run(command, capture_output=True, check=False)
-        step = json.loads(result.stdout)["step"]
+        step = json.loads(result.stdout)["step"] or {"verdict": "not steady", "change": 0}
         statuses[result.returncode] += 1
         verdicts[step["verdict"]] += 1
         changes.append(step["change"])
