@@ -193,6 +193,8 @@ struct error *target_collect(struct target *target)
 	TRY(record_health(target));
 	TRY(idle_watch_collect(&target->idle));
 	TRY(take_launches(target, false));
+	range_tracker_count(&target->ranges, target->link.shared, target->gpus.process_id,
+			    target_time_in_range(target) > target->launches.busy.recorded_ns);
 	TRY(processes_follow(target->session, target->recorded, &target->process,
 			     target->launches.calls));
 	TRY(busy_tracker_tick(&target->launches.busy, session_elapsed(target->session),

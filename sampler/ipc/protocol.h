@@ -20,7 +20,7 @@
 #include "base/stopwatch.h"
 #include "sampler/ipc/snapshot_area.h"
 
-#define AGENT_PROTOCOL 6
+#define AGENT_PROTOCOL 7
 #define AGENT_FILE_NAME "libgpusample-agent.so"
 /* Names the socket for a command that the recorder starts. */
 #define AGENT_SOCKET_VARIABLE "GPUSAMPLE_SOCKET"
@@ -205,6 +205,8 @@ struct agent_shared {
 	_Atomic uint64_t unsampled_wait_ns;
 	/* The time in range, which is after the delay and in a range, and the traced part of it. */
 	struct stopwatch in_range, traced;
+	/* How often the NVTX range of each name was entered. */
+	_Alignas(64) _Atomic uint32_t range_entries[AGENT_MAX_RANGE_NAMES];
 	/* Written by both. */
 	struct launch_lane lanes[AGENT_LAUNCH_LANES];
 	_Alignas(64) struct agent_shape_control shapes[AGENT_MAX_SHAPES];

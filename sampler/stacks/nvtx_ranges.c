@@ -9,6 +9,7 @@ struct error *range_tracker_name(struct range_tracker *tracker,
 {
 	if (message->name >= AGENT_MAX_RANGE_NAMES || tracker->locations[message->name])
 		return NULL;
+	tracker->name_count = MAX(tracker->name_count, message->name + 1);
 	return stack_tree_label(tracker->tree, ROLE_RANGE, text,
 				&tracker->locations[message->name]);
 }
@@ -27,6 +28,22 @@ struct error *range_tracker_read(struct range_tracker *tracker, struct cursor *n
 					       stack_id_ret));
 	}
 	return NULL;
+}
+
+void range_tracker_count(struct range_tracker *tracker, const struct agent_shared *shared,
+			 int64_t process_id, bool in_range)
+{
+	struct session *session = tracker->tree->session;
+	int64_t slice = session_slice_now(session);
+	for (size_t i = 0; i < tracker->name_count; i++) {
+		uint32_t more = shared->range_entries[i] - tracker->entries[i];
+		if (!more || !tracker->locations[i])
+			continue;
+		tracker->entries[i] += more;
+		if (in_range)
+			writer_add(session->writer, range_sum, process_id, tracker->locations[i],
+				   slice, more);
+	}
 }
 
 /* NVTX is a set of headers, whose trace in a program is the name of the variable that it reads. */

@@ -1,16 +1,98 @@
 """How the time and memory of reading a job grow with its ranks."""
 
+import contextlib
+import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import tempfile
 from pathlib import Path
 
 from measuring import BUILD, GPUSAMPLE, measure, report
+from synthetic import SLICE_NS, Recording
+
+SLICES = 64
+
+
+def make_rank(path: Path, is_late: bool) -> None:
+    """A slice has 5 steps of 50 ms, with 80 kernels from 240 stacks, and 40 callers of idle time."""
+    recording = Recording(path, SLICES)
+    add = recording.add
+    add("process", pid=1, command="python train.py")
+    add("gpu", process_id=1, uuid="GPU-1", name="Made-up GPU")
+    module = add("module", path="python")
+    places = [
+        recording.location(module, f"forward_{i}", file=f"/job/model_{i % 9}.py", line=i, role=1)
+        for i in range(1, 301)
+    ]
+    trunk = recording.stack(*places[:30])
+    stacks = [recording.stack(place, *places[30:40], parent=trunk) for place in places[60:]]
+    names = ["fused_adam", "ncclDevKernel_AllReduce", *(f"kernel_{i}" for i in range(78))]
+    cells = [
+        recording.cell(1, add("kernel", symbol=name, name=name), duration_class=9) for name in names
+    ]
+    blocked = add("host_cell", process_id=1, gpu_id=1, metric="idle", activity="[blocked]")
+    waiting_us, idle_us = (10_000, 82_500) if is_late else (90_000, 2_500)
+    for at in range(SLICES):
+        for index, cell in enumerate(cells):
+            time_ns = 1000 * (waiting_us if index == 1 else 157_500 // 79)
+            add("cell_sum", cell_id=cell, slice=at, launches=49, time_ns=time_ns * 49 // 50)
+            stack = stacks[3 * index + at % 3]
+            add(
+                "cell_sum",
+                cell_id=cell,
+                stack_id=stack,
+                slice=at,
+                launches=1,
+                time_ns=time_ns // 50,
+            )
+            parts = {"time_us": 250_000, "compute_us": 157_500, "communication_us": waiting_us}
+            counts = {"steps": 5, "launches": 4000, "marks": 50, "in_order": 5}
+            add("step_sum", shape_id=cell, timed=1, slice=at, **parts, **counts)
+        for stack in stacks[at % 4 : 40 : 4]:
+            add(
+                "host_sum",
+                cell_id=blocked,
+                stack_id=stack,
+                slice=at,
+                amount=100 * idle_us,
+                stacks=1,
+            )
+        times = {"busy_ns": SLICE_NS - 1000 * idle_us, "communication_ns": 1000 * waiting_us}
+        add("busy", gpu_id=1, slice=at, recorded_ns=SLICE_NS, traced_ns=SLICE_NS, **times)
+    recording.finish()
+
+
+def summarise_job(scratch: str) -> None:
+    """Each rank has the kernels and stacks of a large model, over all 64 time slices."""
+    folder = Path(scratch, "job")
+    folder.mkdir()
+    for rank, is_late in enumerate([False, True]):
+        make_rank(folder / f"{rank}.data", is_late)
+    for rank in range(2, 512):
+        shutil.copy(folder / "0.data", folder / f"{rank}.data")
+    for rank in range(512):
+        with contextlib.closing(sqlite3.connect(folder / f"{rank}.data")) as db, db:
+            db.execute("PRAGMA synchronous = OFF")
+            db.execute("UPDATE process SET rank = ?", (str(rank),))
+    output = subprocess.check_output([GPUSAMPLE, "summary", folder, "--json"])
+    first = json.loads(output)["findings"][0]
+    if (first["kind"], first["rank"]) != ("late-rank", 1):
+        raise RuntimeError(f"the late rank was not found: {first}")
+    cost = measure(GPUSAMPLE, "summary", folder, "--json", runs=1)
+    report(
+        f"summary of 512 ranks of {(folder / '0.data').stat().st_size / 1e3:.0f} kB",
+        f"{cost.seconds:.1f} s ({cost.cpu_seconds:.1f} s of CPU), {cost.megabytes:.0f} MB, "
+        f"{len(output)} bytes of JSON",
+        "10 s, 200 MB and 8 kB",
+        cost.seconds < 10 and cost.megabytes < 200 and len(output) < 8000,
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        summarise_job(scratch)
         one = Path(scratch, "one.data")
         steps = ["shapes:2000", "stacks:20", "alternate:20000", "sync"]
         subprocess.run(

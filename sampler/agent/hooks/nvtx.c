@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "base/util.h"
+#include "sampler/agent/runtime/callback_refs.h"
 #include "sampler/agent/runtime/channel.h"
 #include "sampler/agent/runtime/range_names.h"
 #include "sampler/agent/switching/record_range.h"
@@ -60,10 +61,21 @@ static bool note_open(struct thread_ranges *own, struct open_range range)
 	return true;
 }
 
+static void count_entry(struct range_name *name)
+{
+	if (!channel_is_open())
+		return;
+	unsigned lane = callback_ref();
+	if (channel_is_open())
+		range_name_count(name);
+	callback_unref(lane);
+}
+
 /* Pushes and pops return what they would without a tool. */
 static int push(nvtxDomainHandle_t domain, struct range_name *name)
 {
 	struct thread_ranges *own = &ranges;
+	count_entry(name);
 	bool counts = name->is_wanted;
 	if (!note_open(own, (struct open_range){ name, domain })) {
 		own->too_deep++;
@@ -106,6 +118,7 @@ static int NVTX_API domain_pop(nvtxDomainHandle_t domain)
 static nvtxRangeId_t start(nvtxDomainHandle_t domain, struct range_name *name)
 {
 	static _Atomic nvtxRangeId_t last;
+	count_entry(name);
 	nvtxRangeId_t id = 0;
 	/* If all slots are taken, by ranges that are never ended, one of those gives way. */
 	for (size_t i = 0; i < STARTED_SLOTS && (!id || *slot_of(id)); i++)

@@ -108,3 +108,10 @@ uint16_t range_name_announce(struct range_name *name)
 		name->announced_in = recording_number;
 	return (uint16_t)message.name;
 }
+
+void range_name_count(struct range_name *name)
+{
+	if (name != &names[OTHER])
+		atomic_fetch_add_explicit(&shared->range_entries[range_name_announce(name)], 1,
+					  memory_order_relaxed);
+}

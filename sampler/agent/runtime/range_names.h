@@ -28,5 +28,7 @@ struct range_name *range_name_check(const void *handle);
 
 /* Forgets which names the recorder knows. */
 void range_names_reset(void);
+/* Counts an entry into the range, for the steps. Call while the channel is open. */
+void range_name_count(struct range_name *name);
 /* The name's number for the recorder, which is told the text if it does not know it yet. */
 uint16_t range_name_announce(struct range_name *name);

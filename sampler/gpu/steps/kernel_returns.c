@@ -73,9 +73,18 @@ static unsigned least_of_class(size_t class)
 	return class < 16 ? (unsigned)class : (unsigned)(4 + class % 4) << (class / 4 - 2);
 }
 
+/* The distance within which that many of the job's launches pass. */
+static unsigned distance_of(const double launches[DISTANCE_CLASSES], double count)
+{
+	size_t class = 0;
+	for (double below = launches[0]; below < count;)
+		below += launches[++class];
+	return least_of_class(class);
+}
+
 /*
- * The usual distance is the one within which half of the job's launches pass. A launch at no more
- * than half of it continues a burst, such as an optimizer's over its parameters.
+ * A launch at no more than half of the usual distance continues a burst, such as an optimizer's
+ * over its parameters. Bursts can also hold most of the launches, and then show by a wider margin.
  */
 static uint16_t least_distance_of(const struct marker_state *marker)
 {
@@ -86,10 +95,8 @@ static uint16_t least_distance_of(const struct marker_state *marker)
 		rest += launches[i] = class->launches * (1 - left_out / MAX(class->count, 1));
 		ignored -= left_out;
 	}
-	size_t usual = 0;
-	for (double below = launches[0]; below < rest / 2;)
-		below += launches[++usual];
-	return usual ? (uint16_t)(least_of_class(usual) / 2 + 1) : 0;
+	unsigned usual = distance_of(launches, rest / 2), far = distance_of(launches, 0.9 * rest);
+	return far ? (uint16_t)(MAX(usual / 2, far / 3) + 1) : 0;
 }
 
 static void write_sum(struct marker_state *marker, struct writer *writer)

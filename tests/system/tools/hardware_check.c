@@ -121,7 +121,7 @@ Test(hardware_check, every_native_step_answers)
 	const char *folders[RUNS] = { "results", "second", "third", "fourth" };
 	/* The first three would use the machine's own tools. All have a test below. */
 	const char *steps[RUNS] = {
-		"--skip dcgm --skip mps --skip health --skip overflow --skip one-flush --skip idle-stops --skip many-records",
+		"--skip dcgm --skip mps --skip health --skip step-time --skip overflow --skip one-flush --skip idle-stops --skip many-records",
 		"", "", ""
 	};
 	size_t run_of[ARRAY_SIZE(expected)] = { 0 };
@@ -294,6 +294,16 @@ Test(hardware_check, adds_up_the_time_of_overlapping_and_unrecorded_kernels)
 	ASSERT_OUTCOME(&checks[1], "branches", "failed", "is taken for waiting");
 	ASSERT_OUTCOME(&checks[2], "conditional", "failed", "Gaps within graphs make ",
 		       "the body's kernel has no samples");
+}
+
+/* A busy machine can make the time unclear. */
+Test(hardware_check, finds_the_step_and_tells_a_wrong_one)
+{
+	expect_status(run(CHECK "step-time"), 0);
+	assert_contains(read_text("results/result.json"), "A step has 11 kernels and takes");
+	wrap_workload("set bottlenecks");
+	struct child check = start_step("", "", "step-time");
+	ASSERT_OUTCOME(&check, "step-time", "failed", "not the optimizer's step");
 }
 
 Test(hardware_check, sees_launches_held_up)

@@ -60,6 +60,8 @@ const struct question questions[] = {
 	  "Does time count once under programmatic dependent launch?" },
 	{ "conditional", ask_conditional, 30,
 	  "Does the body of a conditional node give samples, and count as busy?" },
+	{ "step-time", ask_step_time, 40,
+	  "Is the step of a job that accumulates over replayed graphs found, with its time?" },
 	{ "health", ask_health, 60,
 	  "Are NVML's figures those of nvidia-smi, and does GPM work beside PC sampling?" },
 	{ "pytorch", ask_pytorch, 90, "Does PC sampling start in a busy PyTorch process?" },

@@ -108,6 +108,24 @@ static void run_captured_sites()
 	repeat(4, [&](cudaStream_t stream) { site_graph(graph, stream); });
 }
 
+// A step is four passes of a graph, and an optimizer's burst. step_time.c knows these numbers.
+static void run_accumulation()
+{
+	Work forward = lasting(500, load_bound), backward = lasting(900, barrier_bound);
+	Work update = lasting(150, division_bound);
+	cudaStream_t captured = new_stream();
+	cudaGraphExec_t pass = capture(captured, 1, [&] {
+		forward.launch(captured);
+		backward.launch(captured);
+	});
+	repeat(40, [&](cudaStream_t stream) {
+		for (int i = 0; i < 4; i++)
+			site_graph(pass, stream);
+		for (int i = 0; i < 3; i++)
+			update.launch(stream);
+	});
+}
+
 // With plain launches between them, on which a wrong correlation id could fall.
 static void run_two_graphs()
 {
@@ -375,6 +393,7 @@ static const struct {
 	{ "ptx", [] { run_module("compiled_by_driver", ".ptx"); } },
 	{ "graph", run_graph },
 	{ "captured-sites", run_captured_sites },
+	{ "accumulation", run_accumulation },
 	{ "two-graphs", run_two_graphs },
 	{ "dependent", run_dependent },
 	{ "branches", run_branches },
