@@ -124,22 +124,24 @@ static struct error *find_frequencies(const struct blame *blame, struct blame_se
 	return NULL;
 }
 
-static struct error *note_cause(struct site *waiter, struct site *cause, uint64_t samples)
+static struct error *note_cause(struct site *waiter, struct site *cause, struct stall_count count)
 {
+	uint64_t samples = count.samples;
 	struct wait_cause *known = NULL;
 	vec_each(other, &waiter->causes)
 		known = other->site == cause ? other : known;
 	if (known)
 		samples = known->samples += samples;
 	if (samples > cause->main_waiter.samples)
-		cause->main_waiter = (struct wait_cause){ waiter, samples };
-	return known ? NULL : vec_add(&waiter->causes, (struct wait_cause){ cause, samples });
+		cause->main_waiter = (struct wait_cause){ waiter, samples, count.stall };
+	return known ? NULL
+		     : vec_add(&waiter->causes, (struct wait_cause){ cause, samples, count.stall });
 }
 
 static struct error *charge(struct site *waiter, struct site *cause, struct stall_count count)
 {
 	if (cause != waiter)
-		TRY(note_cause(waiter, cause, count.samples));
+		TRY(note_cause(waiter, cause, count));
 	cause->blamed += count.samples;
 	return stall_counts_add(&cause->caused, count);
 }

@@ -10,6 +10,7 @@
 struct wait_cause {
 	const struct site *site;
 	uint64_t samples;
+	uint32_t stall; /* the cause's kind decides it */
 };
 
 /* An instruction in both views. It may have no samples of its own. */

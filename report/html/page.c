@@ -55,8 +55,12 @@ static json_t *timeline_json(const struct page_parts *parts)
 	uint64_t duration_ns = 0;
 	vec_each(recording, &parts->run->recordings)
 		duration_ns = MAX(duration_ns, recording->duration_ns);
-	return json_pack("{so so ss?}", "stepNs", json_count(parts->step_ns), "durationNs",
-			 json_count(duration_ns), "lack", parts->by_time.lack);
+	const struct filter *filter = &parts->run->filter;
+	json_t *given = filter->has_time
+				? json_pack("[ff]", (double)filter->from_ns, (double)filter->to_ns)
+				: json_null();
+	return json_pack("{so so so ss?}", "givenNs", given, "stepNs", json_count(parts->step_ns),
+			 "durationNs", json_count(duration_ns), "lack", parts->by_time.lack);
 }
 
 static json_t *head_json(const struct page_parts *parts, const struct summary *summary,
@@ -72,21 +76,23 @@ static json_t *head_json(const struct page_parts *parts, const struct summary *s
 		json_push(&stalls, json_pack("{so ss}", "name", json_text(table_key(stall)),
 					     "meaning", stall_meaning(table_key(stall))));
 	const struct recording *first = &run->recordings.items[0];
-	return json_pack("{so so so so so ss sb so sO so ss? so}", "title",
-			 json_text(recording_title(first)), "facts", info_headline_facts(run),
-			 "verdict", summary_verdict_json(summary), "warnings",
-			 json_warnings(profile), "metricSlots", metrics, "metric",
-			 metric_names[first_metric], "filtered", profile->is_filtered, "stalls",
-			 stalls, "files", files, "places", places_json(parts), "placesLack",
-			 parts->by_place.lack, "timeline", timeline_json(parts));
+	return json_pack(
+		"{so so so so so ss so si so sO so ss? so}", "title",
+		json_text(recording_title(first)), "facts", info_headline_facts(run), "verdict",
+		summary_verdict_json(summary), "warnings", json_warnings(profile), "metricSlots",
+		metrics, "metric", metric_names[first_metric], "filters",
+		json_text(run->filter.options ?: ""), "sampleDetail", parts->samples.detail,
+		"stalls", stalls, "files", files, "places", places_json(parts), "placesLack",
+		parts->by_place.lack, "timeline", timeline_json(parts));
 }
 
-struct error *page_write(struct analysis *analysis, const struct page_parts *parts,
-			 enum metric metric, FILE *out)
+struct error *page_write(struct analysis *analysis, struct page_parts *parts, enum metric metric,
+			 FILE *out)
 {
 	CLEANUP(page_columns_deinit) struct page_columns columns = { 0 };
 	CLEANUP(page_frames_deinit)
 	struct page_frames frames = { &analysis->run->profile, &columns, json_array() };
+	page_parts_finish(parts);
 	TRY(page_frames_name(&frames));
 	TRY(page_add_shares(&frames, parts));
 	TRY(page_add_kernels(&frames, analysis, parts));

@@ -5,5 +5,5 @@
 #include "report/html/page_parts.h"
 
 /* `analysis` is of all kernels, and `parts` has watched its run. The page opens on `metric`. */
-struct error *page_write(struct analysis *analysis, const struct page_parts *parts,
-			 enum metric metric, FILE *out);
+struct error *page_write(struct analysis *analysis, struct page_parts *parts, enum metric metric,
+			 FILE *out);

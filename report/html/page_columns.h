@@ -33,6 +33,9 @@
 	C(caused_lengths)                                                                          \
 	C(caused_stalls)                                                                           \
 	C(caused_samples)                                                                          \
+	C(own_groups)                                                                              \
+	C(own_keys)                                                                                \
+	C(own_samples)                                                                             \
 	C(waits)                                                                                   \
 	C(shapes) C(place_keys) C(place_values) C(place_spreads) C(time_keys) C(time_values)
 

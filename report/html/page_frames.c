@@ -31,7 +31,10 @@ static const void *put_file(struct page_frames *frames, const char *path)
 static const void *put_function(struct page_frames *frames, const struct frame *frame)
 {
 	bool added;
-	uintptr_t key[] = { frame->kind, (uintptr_t)frame->name, (uintptr_t)frame->module };
+	/* All of Python's functions have the interpreter for a module, and many share a name. */
+	bool is_python = frame->kind == FRAME_PYTHON;
+	uintptr_t key[] = { frame->kind, (uintptr_t)frame->name,
+			    (uintptr_t)(is_python ? frame->file : frame->module) };
 	const void *function = table_put(&frames->function_numbers, key, sizeof(key), 0, &added);
 	if (!function || !added)
 		return function;
@@ -40,7 +43,8 @@ static const void *put_function(struct page_frames *frames, const struct frame *
 	column_add_text(&columns->function_names, name.text);
 	column_add_text(&columns->function_names,
 			strcmp(name.text, frame->name) == 0 ? "" : frame->name);
-	column_add_text(&columns->function_names, frame->module);
+	column_add_text(&columns->function_names,
+			is_python ? path_base(frame->file) : frame->module);
 	column_add(&columns->function_kinds, frame->kind);
 	return function;
 }

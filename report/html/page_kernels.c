@@ -17,16 +17,24 @@ enum {
 	LACKS_CUBIN = 8
 };
 
+/* A site holds a copy of its instruction, and these find it. */
+struct instruction_key {
+	const void *kernel, *function, *code;
+	uint64_t offset;
+};
+
 struct code_writer {
 	struct page_frames *frames;
 	struct table path_numbers;
 	VEC(uint32_t) positions; /* of the sites of the kernel at hand, by their index */
 	uint64_t last_offset;
+	struct table instruction_positions; /* from struct instruction_key; only for page_samples */
 };
 
 static void code_writer_deinit(struct code_writer *writer)
 {
 	table_deinit(&writer->path_numbers);
+	table_deinit(&writer->instruction_positions);
 	vec_free(&writer->positions);
 }
 
@@ -101,6 +109,7 @@ static struct error *add_site(struct code_writer *writer, const struct site *sit
 				      (int64_t)positions[table_index(cause->site)] -
 					      positions[table_index(site)]);
 		column_add(&columns->waits, cause->samples);
+		column_add(&columns->waits, cause->stall);
 	}
 	return NULL;
 }
@@ -120,13 +129,69 @@ static struct error *add_code(struct code_writer *writer, const struct blame *bl
 	return NULL;
 }
 
+static struct error *note_positions(struct code_writer *writer, const struct blame *blame)
+{
+	table_each(struct site, site, &blame->sites) {
+		const struct instruction *at = &site->waited;
+		struct instruction_key key = { blame->kernel, at->function, at->code, at->offset };
+		uint32_t *position = table_put(&writer->instruction_positions, &key, sizeof(key),
+					       sizeof(*position), NULL);
+		TRY_ALLOC(position);
+		*position = writer->positions.items[table_index(site)];
+	}
+	return NULL;
+}
+
+static int64_t number_of_instruction(const void *context, uint32_t kernel_index, uint32_t index)
+{
+	const struct code_writer *writer = context;
+	const struct kernel *kernel = table_at(&writer->frames->profile->kernels, kernel_index);
+	/* A filter may have dropped them. */
+	if (index >= table_count(&kernel->instructions))
+		return -1;
+	const struct instruction *at = table_at(&kernel->instructions, index);
+	struct instruction_key key = { kernel, at->function, at->code, at->offset };
+	const uint32_t *position = table_find(&writer->instruction_positions, &key, sizeof(key));
+	return position ? (int64_t)*position : -1;
+}
+
+static int64_t number_of_path(const void *context, uint32_t kernel_index, uint32_t index)
+{
+	const struct code_writer *writer = context;
+	const struct path *path = table_at(&writer->frames->profile->paths, index);
+	const void *number = table_find(&writer->path_numbers, &path, sizeof(void *));
+	return number ? (int64_t)table_index(number) : -1;
+}
+
+/* Each place gets the position of its instruction in the kernel, which must be the one at hand. */
+static json_t *placed_advice_json(const struct code_writer *writer,
+				  const struct kernel_analysis *analysis)
+{
+	json_t *list = advice_json(writer->frames->profile, analysis);
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const struct advice *advice = &analysis->advice.findings.items[i];
+		json_t *places = json_object_get(json_array_get(list, i), "places");
+		for (size_t j = 0; j < advice->place_count; j++) {
+			uint32_t position =
+				writer->positions.items[table_index(advice->places[j].site)];
+			if (json_object_set_new(json_array_get(places, j), "instruction",
+						json_count(position)) < 0) {
+				json_decref(list);
+				return NULL;
+			}
+		}
+	}
+	return list;
+}
+
 /* `analysis` is NULL for a kernel without samples. */
-static json_t *kernel_json(const struct page_frames *frames, const struct kernel *kernel,
+static json_t *kernel_json(const struct code_writer *writer, const struct kernel *kernel,
 			   const struct kernel_analysis *analysis)
 {
 	static const char *const kinds[] = {
 		[WORK_KERNEL] = "kernel", [WORK_TRANSFER] = "transfer", [WORK_HOST] = "state"
 	};
+	const struct page_frames *frames = writer->frames;
 	const struct profile *profile = frames->profile;
 	json_t *estimated = json_array();
 	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
@@ -148,7 +213,7 @@ static json_t *kernel_json(const struct page_frames *frames, const struct kernel
 		json_put(&object, "noSamples",
 			 json_pack("{ss ss}", "brief", missing->brief, "cause", missing->cause));
 	if (analysis)
-		json_put(&object, "advice", advice_json(profile, analysis));
+		json_put(&object, "advice", placed_advice_json(writer, analysis));
 	if (analysis && analysis->advice.note)
 		json_put(&object, "adviceNote", json_string(analysis->advice.note));
 	return object;
@@ -177,7 +242,7 @@ static void add_shapes(struct column *column, const struct page_parts *parts)
 }
 
 struct error *page_add_kernels(struct page_frames *frames, struct analysis *analysis,
-			       const struct page_parts *parts)
+			       struct page_parts *parts)
 {
 	const struct profile *profile = frames->profile;
 	AUTO_FREE const struct kernel_analysis **by_kernel =
@@ -188,12 +253,17 @@ struct error *page_add_kernels(struct page_frames *frames, struct analysis *anal
 	TRY(fill_listings(analysis));
 	CLEANUP(code_writer_deinit) struct code_writer writer = { frames };
 	AUTO_JSON json_t *kernels = json_array();
+	bool by_instruction = parts->samples.detail == DETAIL_INSTRUCTION;
 	table_each(struct kernel, kernel, &profile->kernels) {
 		const struct kernel_analysis *found = by_kernel[table_index(kernel)];
-		json_push(&kernels, kernel_json(frames, kernel, found));
 		if (found)
 			TRY(add_code(&writer, &found->blame));
+		if (found && by_instruction)
+			TRY(note_positions(&writer, &found->blame));
+		json_push(&kernels, kernel_json(&writer, kernel, found));
 	}
+	page_samples_write(&parts->samples, by_instruction ? number_of_instruction : number_of_path,
+			   &writer, frames->columns);
 	add_shapes(&frames->columns->shapes, parts);
 	return json_dump_callback(kernels, add_json_text, &frames->columns->kernels,
 				  JSON_COMPACT | JSON_REAL_PRECISION(4)) < 0

@@ -8,6 +8,8 @@
 enum {
 	/* About 5 bytes each in the page. */
 	MOST_PARTS = 2000000,
+	/* About 3 bytes each. */
+	MOST_SAMPLE_PARTS = 1000000,
 	/* Fewer steps than these are no timeline. */
 	LEAST_STEPS = 4
 };
@@ -148,6 +150,15 @@ static struct error *observe_slice(void *context, const struct charge *charge)
 	return add_part(parts, &parts->by_time, charge);
 }
 
+static struct error *observe_samples(void *context, int64_t gpu_id, const struct kernel *kernel,
+				     const struct instruction *instruction,
+				     struct stall_count count)
+{
+	struct page_parts *parts = context;
+	return page_samples_add(&parts->samples, parts->gpu_places.items[gpu_id - 1], kernel,
+				instruction, count);
+}
+
 /* `gpu` may be NULL. */
 static struct error *add_place(struct page_parts *parts, const struct recording *recording,
 			       const struct process_row *process, const struct gpu_row *gpu)
@@ -214,6 +225,7 @@ static struct error *catch_up_on_places(struct page_parts *parts)
 static struct error *begin(void *context, const struct recording *recording)
 {
 	struct page_parts *parts = context;
+	page_samples_merge(&parts->samples, MOST_SAMPLE_PARTS);
 	if (!parts->has_choice)
 		TRY(catch_up_on_places(parts));
 	parts->has_choice = table_count(&parts->places) || recording->process.count > 1 ||
@@ -242,10 +254,20 @@ static struct error *begin(void *context, const struct recording *recording)
 void page_parts_init(struct page_parts *parts, struct run *run)
 {
 	*parts = (struct page_parts){ run,
-				      { observe, parts, observe_slice, begin },
+				      { observe, parts, observe_slice, begin, observe_samples },
 				      run->profile.observer,
 				      .most_parts = MOST_PARTS };
 	run->profile.observer = &parts->observer;
+}
+
+void page_parts_finish(struct page_parts *parts)
+{
+	if (parts->has_choice && !parts->by_place.lack) {
+		page_samples_merge(&parts->samples, MOST_SAMPLE_PARTS);
+		return;
+	}
+	vec_free(&parts->samples.parts);
+	parts->samples.detail = DETAIL_NONE;
 }
 
 void page_parts_deinit(struct page_parts *parts)
@@ -256,6 +278,7 @@ void page_parts_deinit(struct page_parts *parts)
 	table_deinit(&parts->shapes);
 	vec_free(&parts->by_place.parts);
 	vec_free(&parts->by_time.parts);
+	vec_free(&parts->samples.parts);
 	vec_free(&parts->process_places);
 	vec_free(&parts->gpu_places);
 }

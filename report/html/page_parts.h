@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "report/html/page_samples.h"
 #include "report/output/json.h"
 #include "report/run/run.h"
 #include "symbolize/join/charge_observer.h"
@@ -47,6 +48,7 @@ struct page_parts {
 	const struct charge_observer *next;
 	struct table places, shapes;
 	struct part_list by_place, by_time;
+	struct page_samples samples;
 	bool has_choice;   /* of processes or GPUs; until then `by_place` is not kept */
 	size_t most_parts; /* in each list */
 	/* The timeline's steps are the longest slices of any recording, or longer to save room. */
@@ -61,5 +63,7 @@ struct page_parts {
 
 /* Before the run is loaded. The observer that the run has goes on being told of whole charges. */
 void page_parts_init(struct page_parts *parts, struct run *run);
+/* After the run was loaded. */
+void page_parts_finish(struct page_parts *parts);
 /* Accepts all zeroes. */
 void page_parts_deinit(struct page_parts *parts);

@@ -9,4 +9,4 @@
 struct error *page_add_shares(struct page_frames *frames, const struct page_parts *parts);
 /* The kernels, their shapes and their instructions, to which it adds those without samples. */
 struct error *page_add_kernels(struct page_frames *frames, struct analysis *analysis,
-			       const struct page_parts *parts);
+			       struct page_parts *parts);

@@ -2,8 +2,10 @@
 
 import { byId, embeddedData, make, swatch } from "./common/dom.js";
 import { METRICS } from "./common/format.js";
+import { largestOf, nonZeroIndices } from "./common/util.js";
 import { readColumns } from "./model/columns.js";
 import { formatAmount } from "./model/estimate.js";
+import { filterOptionsText } from "./model/filter_options.js";
 import { KEY, KIND_LABELS, keyIndex, keyType, kindOf, makeKey } from "./model/names.js";
 import { Profile } from "./model/profile.js";
 import { Scope } from "./model/scope.js";
@@ -22,13 +24,26 @@ import { Timeline } from "./views/timeline.js";
 
 /** @import { Metric } from "./common/format.js" */
 /** @import { NodeKind } from "./model/names.js" */
-/** @import { Kernel } from "./model/profile.js" */
+/** @import { Kernel, Subject } from "./model/profile.js" */
 /** @import { Navigate, ViewState } from "./model/state.js" */
 /** @import { FlameNode } from "./model/tree.js" */
 
 /** What a scope and a tree are made from. They are made anew when one of these changes. */
 const SCOPE_INPUTS = /** @type {const} */ (["process", "rank", "gpu", "time", "caused", "notIssued", "mine"]);
-const TREE_INPUTS = /** @type {const} */ ([...SCOPE_INPUTS, "metric", "depth", "inverted"]);
+const TREE_INPUTS = /** @type {const} */ ([...SCOPE_INPUTS, "metric", "depth", "inverted", "pivot"]);
+
+/** What a link may lead to. */
+const TARGETS = /** @type {const} */ (["frame", "kernel"]);
+const NO_FILTERS = { process: "", rank: "", gpu: "", time: "" };
+
+/**
+ * @param {FlameNode} node The selected one.
+ * @returns {string} A stall starts the inverted graph anyway.
+ */
+const pivotOf = ({ parent, key }) => (parent && keyType(key) !== KEY.stall ? String(key) : "");
+
+/** Of the graph's width. A frame below it is hard to find, so the graph zooms to it. */
+const LEAST_SELECTED_SHARE = 0.05;
 
 export class Page {
 	/** @param {Profile} profile */
@@ -40,15 +55,15 @@ export class Page {
 		this.tree = new FlameTree(this.scope, this.state);
 		/** @type {FrameSearch | null} */
 		this.search = null;
-		/** @type {{tree: FlameTree, frame: string} | null} What the panel shows. */
+		/** @type {{tree: FlameTree, frame: string, narrow: number} | null} What the panel shows. */
 		this.panelOf = null;
 		/** @type {Navigate} */
 		this.navigate = (changes, options) => this.change(changes, options?.replace ?? false);
-		this.graph = new FlameGraph((node) => this.select(node));
+		this.graph = new FlameGraph((node) => this.select(node), (node, count) => this.listNarrow(node, count));
 		this.table = new KernelTable(this);
 		this.source = new SourceView(this);
 		this.modules = new ModuleTable(this);
-		this.timeline = new Timeline(profile, this.navigate);
+		this.timeline = new Timeline(profile, this.navigate, (range) => filterOptionsText(profile, this.state, range));
 		this.controls = new Controls(this);
 		window.addEventListener("popstate", () => this.showAddress());
 	}
@@ -56,6 +71,7 @@ export class Page {
 	showAddress() {
 		this.adopt(stateFromHash(this.profile, location.hash));
 		this.show();
+		if (this.state.frame || this.state.kernel) this.bringIntoView();
 	}
 
 	/** @param {ViewState} state */
@@ -74,20 +90,72 @@ export class Page {
 	 */
 	change(changes, replace) {
 		const { tree, state: before } = this;
+		if (changes.inverted !== undefined) changes = { pivot: changes.inverted && before.frame ? pivotOf(tree.resolve(before.frame)) : "", ...changes };
+		// The other views link to frames that a pivot may hide.
+		if (changes.tab && changes.tab !== "graph") changes = { ...changes, pivot: "" };
 		this.adopt({ ...before, ...changes });
 		const { state } = this;
 		// In a tree of another form, the same frames have other addresses.
-		const isTurned = state.inverted !== before.inverted || (state.inverted && (state.depth !== before.depth || this.tree.isDeep !== tree.isDeep));
+		const isTurned = state.inverted !== before.inverted || (state.inverted && (state.depth !== before.depth || state.pivot !== before.pivot || this.tree.isDeep !== tree.isDeep));
 		if (isTurned || state.mine !== before.mine) {
 			/** @type {(address: string) => string} */
 			const carry = (address) => address && addressOf(this.tree.counterpart(tree, tree.resolve(address)));
 			state.frame = changes.frame ?? carry(state.frame);
-			state.zoom = changes.zoom ?? (isTurned ? "" : carry(state.zoom));
+			const isSliver = state.frame !== "" && this.tree.resolve(state.frame).value < LEAST_SELECTED_SHARE * this.tree.root.value;
+			state.zoom = changes.zoom ?? (!isTurned ? carry(state.zoom) : isSliver ? state.frame : "");
 		}
 		const hash = hashOfState(this.profile, state);
 		if (hash === hashOfState(this.profile, before)) return;
 		this.show();
 		history[replace ? "replaceState" : "pushState"](null, "", hash);
+		if (TARGETS.some((name) => name in changes)) this.bringIntoView();
+	}
+
+	/** On a narrow screen the page scrolls, and the summary may fill it. */
+	bringIntoView() {
+		const chosen = [...byId(this.state.tab).querySelectorAll("[aria-current], .kernel-row.open, [aria-selected=true]")].at(-1);
+		if (!chosen || chosen.getBoundingClientRect().bottom + chosen.clientHeight <= window.innerHeight) return;
+		if (this.state.tab === "kernels") chosen.scrollIntoView({ block: "center" });
+		else byId(this.state.tab).scrollIntoView();
+	}
+
+	/**
+	 * What the summary and the advice say is of the whole run.
+	 * @param {Kernel} kernel
+	 * @param {Metric} metric
+	 * @returns {Partial<ViewState>} Clears the filters if they leave nothing of the kernel.
+	 */
+	filtersKeeping(kernel, metric) {
+		return this.scope.sums(metric).values[kernel.index] > 0 ? {} : { ...NO_FILTERS, notIssued: false };
+	}
+
+	/** @param {Subject} subject Goes to the widest frame of that function. */
+	showSubject({ metric, function: name, file, line }) {
+		const { profile, whole } = this;
+		const isSubject = profile.frames.map((frame) => frame.line === line && profile.functions[frame.function].full === name && (profile.head.files[frame.file]?.path ?? "") === file);
+		const view = { ...NO_FILTERS, metric, inverted: false, pivot: "", mine: false };
+		const tree = new FlameTree(whole, { ...this.state, ...view });
+		const share = largestOf(nonZeroIndices(tree.values), (one) => (isSubject[profile.callerOf(one)] ? tree.values[one] : 0));
+		const node = (share !== undefined && tree.locate(share, tree.functionKeys[profile.callerOf(share)])) || tree.root;
+		this.navigate({ ...view, tab: "graph", frame: addressOf(node), zoom: node.value < LEAST_SELECTED_SHARE * tree.root.value ? addressOf(node) : "" });
+	}
+
+	/** @param {1 | -1} direction */
+	goToMatch(direction) {
+		if (this.state.tab === "kernels") return this.table.openNext(direction);
+		const node = this.search?.step(direction);
+		return node && this.select(node);
+	}
+
+	/**
+	 * @param {FlameNode} node
+	 * @param {number} count Of its children that are too narrow to draw. The zoom stays, or they would be others.
+	 */
+	listNarrow(node, count) {
+		const frame = addressOf(node);
+		this.navigate({ frame });
+		this.panelOf = { tree: this.tree, frame, narrow: count };
+		showPanel(this, node, count);
 	}
 
 	/** @param {FlameNode} node Zooms to it, and takes the other views along. */
@@ -97,6 +165,7 @@ export class Page {
 		const onPath = (type) => String(pathTo(node).slice(1).reverse().map(({ key }) => (keyType(key) === type ? keyIndex(key) : "")).find((index) => index !== "") ?? "");
 		const [line, instruction] = [onPath(KEY.line), onPath(KEY.instruction)];
 		const kernel = instruction ? this.profile.code.kernel[Number(instruction)] : node.kernel;
+		if (this.panelOf?.narrow) this.panelOf = null;
 		this.navigate({ zoom: node.parent ? address : "", frame: address, ...(kernel < 0 ? {} : { kernel: String(kernel), line, instruction }) });
 	}
 
@@ -125,11 +194,11 @@ export class Page {
 
 	/** @param {boolean} byStall */
 	showLegend(byStall) {
-		const { profile, state, tree, scope } = this;
+		const { profile, tree, scope } = this;
 		const kinds = new Set([
 			...profile.functions.map(({ kind }) => kind),
 			...profile.kernels.filter(({ index }) => scope.sums(tree.metric).values[index] > 0).map(({ index }) => kindOf(profile, makeKey(KEY.kernel, index))),
-			...(tree.isDeep ? DEPTHS.slice(1, DEPTHS.indexOf(state.depth) + 1) : []),
+			...(tree.isDeep ? DEPTHS.slice(1, DEPTHS.indexOf(tree.depth) + 1) : []),
 		]);
 		if (!tree.isDeep || scope.paths.every((path) => path.length === 1)) kinds.delete("device");
 		if (scope.paths.every((path) => profile.frames[path[path.length - 1]].site < 0)) kinds.delete("line");
@@ -153,8 +222,8 @@ export class Page {
 		if (this.graph.view?.tree !== tree || this.graph.view.byStall !== byStall) this.showLegend(byStall);
 		this.graph.draw({ tree, zoomed, selected, search: this.search, byStall });
 		if (this.panelOf?.tree === tree && this.panelOf.frame === state.frame) return;
-		this.panelOf = { tree, frame: state.frame };
-		showPanel(this, selected);
+		this.panelOf = { tree, frame: state.frame, narrow: 0 };
+		showPanel(this, selected, 0);
 		this.graph.revealSelected(state.frame !== "");
 	}
 

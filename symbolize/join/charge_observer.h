@@ -35,4 +35,8 @@ struct charge_observer {
 	struct error *(*observe_slice)(void *context, const struct charge *charge);
 	/* May be NULL. Called before the charges of each recording. */
 	struct error *(*begin)(void *context, const struct recording *recording);
+	/* May be NULL. Called for what each GPU adds to the samples of an instruction. */
+	struct error *(*observe_samples)(void *context, int64_t gpu_id, const struct kernel *kernel,
+					 const struct instruction *instruction,
+					 struct stall_count count);
 };

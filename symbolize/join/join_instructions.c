@@ -111,9 +111,13 @@ static struct error *add_sample(struct namer *namer, const struct placed_functio
 	}
 	recipient->pool->samples += (uint64_t)row->samples;
 	instruction->samples += (uint64_t)row->samples;
-	return stall_counts_add(&instruction->stalls,
-				(struct stall_count){ table_index(stall), (uint64_t)row->samples,
-						      (uint64_t)row->not_issued });
+	struct stall_count count = { table_index(stall), (uint64_t)row->samples,
+				     (uint64_t)row->not_issued };
+	const struct charge_observer *observer = namer->join->profile->observer;
+	if (observer && observer->observe_samples)
+		TRY(observer->observe_samples(observer->context, placed->row->gpu_id,
+					      recipient->pool->kernel, instruction, count));
+	return stall_counts_add(&instruction->stalls, count);
 }
 
 static struct error *find_pool(struct join *join, const struct placed_function *placed,

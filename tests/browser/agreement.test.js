@@ -4,10 +4,11 @@
 
 const assert = require("node:assert/strict");
 const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
 const path = require("node:path");
 const { after, before, test } = require("node:test");
 const { launchBrowser, newLaptopPage, withReport } = require("./browser.js");
-const { assertShows, gpusample, statsOf, textsOf } = require("./page.js");
+const { assertShows, countIn, gpusample, statsOf, textsOf } = require("./page.js");
 
 const { SCENES, DEMO, GPUSAMPLE } = process.env;
 const JOB = path.join(SCENES, "job");
@@ -81,8 +82,6 @@ async function compare(data, given, chosen, { kernels, frames = [], stall }) {
 		assertShows(root, totalOf(all), what);
 		searches.forEach((search, i) => {
 			if (search !== stall) return assertShows(found[i], totalOf(stats(data, { ...filters, under: search })), `${what} --under ${search}`);
-			// The page has one mix of stalls for each kernel, where the command line has that of each GPU.
-			if (pid || chosen.rank || chosen.gpu) return assert.match(found[i], /^(≈|No match)/);
 			const row = stats(data, { ...filters, by: "stall" }).rows.find(({ name }) => name === stall);
 			// The command line rounds each instruction's samples to whole ones, and the page only their sum.
 			const instructions = stats(data, { metric, by: "instruction" }).rows.length;
@@ -95,6 +94,27 @@ async function compare(data, given, chosen, { kernels, frames = [], stall }) {
 			if (metric === "time" && /\d/.test(mean)) assertShows(mean, { value: row.mean_ns, estimated: row.estimated }, `${what}, mean of ${name}`, 1);
 		}
 	}
+}
+
+/** `data` is the recording of the one rank that `view` chooses. */
+async function compareWithinKernels(data, view, hasInstructions) {
+	const rowsBy = (by) => stats(data, { metric: "samples", by }).rows;
+	const rows = [...rowsBy("stall").filter(({ name }) => /_/.test(name)).slice(0, 3), ...rowsBy("line").filter(({ line }) => line).slice(0, 3)];
+	const found = await page.evaluate(readViews, rows.map(({ name }) => ({ ...view, metric: "samples", search: name })));
+	rows.forEach((row, i) => assertShows(found[i], row, `${JSON.stringify(view)}, ${row.name}`));
+
+	const [{ instructions }] = JSON.parse(gpusample("annotate", data, "--json", "--sass-limit", "0", "-n", "1", "--all")).kernels;
+	// A wait that has several causes is split among them as it is for all ranks.
+	const { line } = instructions.reduce((most, one) => (one.blamed > most.blamed ? one : most));
+	const value = instructions.reduce((sum, one) => sum + (one.line === line ? one.blamed : 0), 0);
+	const [caused] = await page.evaluate(readViews, [{ ...view, metric: "samples", caused: "1", search: `demo.cu:${line}` }]);
+	assert.ok(Math.abs(countIn(caused) / value - 1) < (hasInstructions ? 0.02 : 0.1), `${caused} against ${value}`);
+
+	await page.evaluate(readViews, [{ ...view, tab: "source" }]);
+	const shown = await page.locator("#sass-lines .code-row:has(.count)").evaluateAll((all) => all.map((row) => [Number(row.querySelector(".line-number").textContent), row.firstChild.title]));
+	const exact = shown.filter(([, text]) => !text.startsWith("≈"));
+	assert.ok(shown.length > 0 && hasInstructions === (exact.length === shown.length));
+	for (const [offset, text] of exact) assertShows(text, { value: instructions.find((one) => one.offset === offset).samples, estimated: false }, `at ${offset}`);
 }
 
 function agrees(name, data, given, selections, subjects) {
@@ -141,4 +161,16 @@ if (DEMO) {
 	const data = path.join(DEMO, "gpusample.data");
 	const kernels = statsOf(data).rows.slice(0, 3).map((row) => row.name);
 	agrees("on the demo", data, {}, combined([{}], ["", "0.75s..2.75s"]), { kernels, frames: ["backward_pass"], stall: "long_scoreboard" });
+
+	for (const [job, hasInstructions] of [["two", true], ["many", false]]) {
+		test(`the page has a rank's own lines and stalls, among ${job} ranks`, () => {
+			const [folder, html] = [path.join(DEMO, job), path.join(SCENES, "agreement.html")];
+			gpusample("report", folder, "-o", html, "--sass-limit", "0");
+			assert.ok(fs.statSync(html).size < 2e6);
+			return withReport(page, html, async () => {
+				await page.addStyleTag({ content: "body { display: none; }" });
+				for (const [rank, view] of [["0", { rank: "0" }], ["1", { gpu: "GPU-0001" }]]) await compareWithinKernels(path.join(folder, `${rank}.data`), view, hasInstructions);
+			});
+		});
+	}
 }

@@ -54,7 +54,7 @@ async function dragSteps(page, first, last) {
 	await page.mouse.down();
 	await page.locator("#strip span").nth(last).hover();
 	await page.mouse.up();
-	return (await textOf(page, "#range")).replace("--time ", "");
+	return (await textOf(page, "#range")).match(/^--time (\S+)/)[1];
 }
 
 module.exports = { assertShows, clickThrough, countIn, dragSteps, frame, gpusample, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf };

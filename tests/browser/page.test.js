@@ -9,6 +9,7 @@
 const path = require("node:path");
 const { after, before, describe, test } = require("node:test");
 const { launchBrowser, newLaptopPage, withReport } = require("./browser.js");
+const navigation = require("./navigation.js");
 const { gpusample } = require("./page.js");
 
 const { SCENES, DEMO } = process.env;
@@ -24,16 +25,19 @@ describe("the report", () => {
 
 	describe("of the demo", { skip: !DEMO && "DEMO is not set" }, () => {
 		const [html, data] = ["gpusample.html", "gpusample.data"].map((name) => path.join(DEMO ?? "", name));
-		require("./demo.js")((name, body) => test(name, () => withReport(page, html, body)), data, html);
+		const demoTest = (name, body) => test(name, () => withReport(page, html, body));
+		require("./demo.js")(demoTest, data, html);
+		navigation.ofDemo(demoTest, data, html);
 	});
 
 	describe("of made-up recordings", () => {
-		require("./scenes.js")((name, [scene, ...options], body) =>
+		const sceneTest = (name, [scene, ...options], body) =>
 			test(name, () => {
 				const [data, html] = [scene, "report.html"].map((file) => path.join(SCENES, file));
 				gpusample("report", data, "-o", html, ...options);
 				return withReport(page, html, () => body(page, data, html));
-			}),
-		);
+			});
+		require("./scenes.js")(sceneTest);
+		navigation.ofScenes(sceneTest);
 	});
 });

@@ -23,6 +23,7 @@ if [ "$(id -u)" = 0 ]; then
 		nvdisasm=$(cd "$tests/../.." && scripts/find-cuda.sh "$build" nvdisasm)
 		PATH=$(dirname "$nvdisasm"):$PATH "$tests/../../demo/run.sh" "$build" simulated
 	)
+	python3 -B "$tests/ranks_scene.py" "$DEMO"
 elif [ -n "${CI:-}" ]; then
 	echo "CI must run the tests as root" >&2
 	exit 1

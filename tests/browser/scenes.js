@@ -196,7 +196,7 @@ module.exports = (sceneTest) => {
 		assert.match(await textOf(page, "#verdict"), /busy 25% of the time.*host/);
 		assert.match(await textOf(page, "#leads"), /80% of the idle time: blocked in next_batch/);
 		assert.deepEqual(await textsOf(page, "#metrics button"), ["time", "launches", "cpu", "idle", "sync", "bytes"]);
-		await page.click("#leads .link");
+		await switchTo(page, "idle");
 		assert.deepEqual([await textOf(page, "#panel h2"), await amount(page)], ["next_batch", "1.2 s, 80.0% of all"]);
 		assert.notEqual(await styleOf(frame(page, "[blocked]")), await styleOf(frame(page, "[running]")));
 		await switchTo(page, "bytes");

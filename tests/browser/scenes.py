@@ -275,6 +275,40 @@ def sampled_gaps(path):
     recording.finish()
 
 
+def names(path):
+    """Two instances of a template, each under a `forward` of its own; recursion; many narrow frames."""
+    recording = begin(path)
+    python = recording.add("module", path="/usr/bin/python3")
+
+    def stack(*frames):
+        return recording.stack(
+            *(
+                recording.location(python, name, file=f"/job/{file}.py", line=line, role=1)
+                for name, file, line in frames
+            )
+        )
+
+    gelu, tanh, fill = (
+        recording.cell(1, recording.add("kernel", symbol=name))
+        for name in (
+            *(
+                f"void at::native::vectorized_elementwise_kernel<4, std::array<char*, 2ul>, {functor}Functor<float> >(int)"
+                for functor in ("Gelu", "Tanh")
+            ),
+            "fill",
+        )
+    )
+    long_file = "predicated_tile_access_iterator_with_a_long_name"
+    launch(recording, gelu, stack(("main", "train", 4), ("forward", long_file, 7)), 0, 5000, 200)
+    descent = [("descend", "mlp", 2)] * 5
+    launch(recording, tanh, stack(("main", "train", 42), ("forward", "mlp", 7), *descent), 0, 2000)
+    for number in range(3000):
+        launch(
+            recording, fill, stack(("main", "train", 9), (f"layer_{number}", "net", 1)), 0, 1, 50
+        )
+    recording.finish()
+
+
 folder = Path(sys.argv[1])
 (folder / "ranks").mkdir()
 small(folder / "small.data")
@@ -282,6 +316,7 @@ hostile_kernel(folder / "hostile.data")
 partly_timed(folder / "windows.data", has_windows=1)
 partly_timed(folder / "stopped.data", has_windows=0)
 library(folder / "library.data")
+names(folder / "names.data")
 starved(folder / "starved.data")
 sampled_gaps(folder / "gaps.data")
 windowed(folder / "windowed.data")

@@ -227,14 +227,26 @@ json_t *summary_findings_json(const struct summary *summary)
 	return list;
 }
 
+/* Where in the flame graph a finding shows. */
+static json_t *subject_json(const struct finding *finding)
+{
+	const struct frame *site = finding->site ?: &(struct frame){ .name = "", .file = "" };
+	return json_pack("{ss so so so}", "metric", metric_names[finding->metric], "function",
+			 json_text(site->name), "file", json_text(site->file), "line",
+			 json_count(site->line));
+}
+
 json_t *summary_verdict_json(const struct summary *summary)
 {
-	json_t *leads = json_array();
+	json_t *leads = json_array(), *subjects = json_array();
 	vec_each(finding, &summary->findings.list) {
 		if (finding->metric == METRIC_IDLE &&
-		    !filter_picks_work(&summary->findings.run->filter))
+		    !filter_picks_work(&summary->findings.run->filter)) {
 			json_push(&leads, json_text(finding->text));
+			json_push(&subjects, subject_json(finding));
+		}
 	}
-	return json_pack("{ss? so sO so}", "bound", summary->bound, "text",
-			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads);
+	return json_pack("{ss? so sO so so}", "bound", summary->bound, "text",
+			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads,
+			 "lead_subjects", subjects);
 }

@@ -6,6 +6,10 @@ const COUNT_FORMAT = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 }
 /** By the number of significant digits. */
 const ROUNDED_FORMATS = Object.fromEntries([2, 3, 4].map((digits) => [digits, new Intl.NumberFormat("en-US", { maximumSignificantDigits: digits })]));
 
+/** The outermost of a name, unless it is an operator's class. */
+const SCOPE = /^(?:[^:<]|<[^>]*>)*::(?!operator)/;
+const LEAST_HEAD = 4;
+
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
 
@@ -107,7 +111,7 @@ export function baseName(path) {
 }
 
 /**
- * Neighbours often share their namespaces, their file or the start of a module's path, so it is those that go first.
+ * Neighbours often share their namespaces, their template, their file or the start of a module's path, so it is those that go first.
  * @param {string} name
  * @param {number} room In characters.
  * @returns {string}
@@ -119,9 +123,10 @@ export function fitName(name, room) {
 		const parts = path.split(".");
 		return parts.map((_, first) => parts.slice(first).join(".")).find((end) => end.length <= room) ?? parts[parts.length - 1];
 	}
-	for (let at = rest.indexOf("::"); rest.length > room && at >= 0 && !rest.startsWith("operator", at + 2); at = rest.indexOf("::")) {
-		rest = rest.slice(at + 2);
-	}
+	while (rest.length > room && SCOPE.test(rest)) rest = rest.replace(SCOPE, "");
+	const head = /^\w+(?=<[^>]*[^…>][^>]*>$|<.*>…>$)/.exec(rest)?.[0].length ?? 0;
+	const kept = Math.max(LEAST_HEAD, Math.floor(room - (rest.length - head) - 1));
+	if (rest.length > room && kept + 1 < head) rest = `${rest.slice(0, kept)}…${rest.slice(head)}`;
 	if (rest.length > 1.2 * room) rest = rest.replace(/^.+(?=:\d+$)|^0x[0-9a-f]+ /, "");
 	return rest;
 }

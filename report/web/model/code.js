@@ -5,7 +5,7 @@
 //   sass            nvdisasm's text, or the opcode, or ""
 //   waited_*        each instruction's number of rows; their stalls; their samples and not-issued ones
 //   caused_*        the same, with a length of 0 for "as waited" and one more otherwise
-//   waits           the number of causes, and for each its distance and the samples
+//   waits           the number of causes, and for each its distance, the samples and their stall
 
 import { formatOffset } from "../common/format.js";
 import { lazy, sumOf } from "../common/util.js";
@@ -26,7 +26,7 @@ export const INSTRUCTION_FLAGS = { startsSection: 1, estimated: 2, blameEstimate
  * @property {Float64Array} notIssued A part of the samples.
  */
 
-/** @typedef {{waiter: number, cause: number, samples: number}} Wait */
+/** @typedef {{waiter: number, cause: number, samples: number, stall: number}} Wait */
 
 export class Code {
 	/**
@@ -102,7 +102,7 @@ export class Code {
 		const reader = new NumberReader(this.columns("waits"));
 		for (let waiter = 0; waiter < this.count; waiter++) {
 			for (let left = reader.next(); left > 0; left--) {
-				(waits[this.kernel[waiter]] ??= []).push({ waiter, cause: waiter + reader.difference(), samples: reader.next() });
+				(waits[this.kernel[waiter]] ??= []).push({ waiter, cause: waiter + reader.difference(), samples: reader.next(), stall: reader.next() });
 			}
 		}
 		return waits;

@@ -3,6 +3,7 @@
 
 import { TRACED_METRICS, formatNumber, formatShare, formatValue, marked } from "../common/format.js";
 import { nonZeroIndices } from "../common/util.js";
+import { KEY, keyType } from "./names.js";
 import { mixTotal } from "./stall_mix.js";
 
 /** @import { Metric } from "../common/format.js" */
@@ -71,7 +72,7 @@ export function sharesAmount(scope, shares, metric, byStack = true) {
 }
 
 /**
- * A filter keeps a kernel's samples, but not which instructions they were on.
+ * A filter by time or stack keeps a kernel's samples, but not which instructions they were on.
  * @param {Scope} scope
  * @param {ArrayLike<number>} rows
  * @returns {boolean}
@@ -85,7 +86,7 @@ export function areRowsEstimated(scope, rows) {
 		checked = code.kernel[instruction];
 		if (scope.scale(checked) !== 1 || kernels[checked].scaled) return true;
 	}
-	return false;
+	return scope.borrowsProportions(rows);
 }
 
 /**
@@ -98,8 +99,8 @@ export function certaintyOf(tree, node) {
 	const [host, code] = [tree.hostBranch(node), tree.codeBranch(node)];
 	if (host && !host.certainty) {
 		const above = node.parent && tree.hostBranch(node.parent);
-		// Inverted, the first row is of kernels and states, and the stacks begin below it.
-		const firstOfStacks = tree.inverted ? 2 : 1;
+		// Inverted, the first row is of kernels and states, but for a pivot, and the stacks begin below it.
+		const firstOfStacks = tree.inverted && (node.depth > 1 || keyType(node.key) !== KEY.function) ? 2 : 1;
 		const known = above && above.from === host.from && above.to === host.to && node.depth !== firstOfStacks ? above.certainty : null;
 		const { estimated, partial } = known ?? sharesAmount(scope, tree.sharesOf(node) ?? [], metric, node.depth >= firstOfStacks);
 		host.certainty = { estimated, partial };

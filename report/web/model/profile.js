@@ -11,11 +11,12 @@
 //   shapes                           kernel, grid, block, registers, shared bytes, launches, time, least blocks of a pool
 //   kernels                          JSON
 //
-// code.js and modules.js describe the rest. A share is the part of a kernel that one stack launched.
+// code.js, own_rows.js and modules.js describe the rest. A share is the part of a kernel that one stack launched.
 
 import { groupBy, lazy, remember } from "../common/util.js";
 import { Code } from "./code.js";
 import { NumberReader, countNumbers, decodeText, varianceOf } from "./columns.js";
+import { RowClasses } from "./own_rows.js";
 import { assignStallColors } from "./stall_mix.js";
 
 /** @import { Metric } from "../common/format.js" */
@@ -49,7 +50,7 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {AdvicePlace[]} places
  */
 
-/** @typedef {{label: string, evidence: string, samples: number, estimated: boolean, offset: number, file: string | null, line: number | null}} AdvicePlace */
+/** @typedef {{label: string, evidence: string, samples: number, estimated: boolean, instruction: number, line: number | null}} AdvicePlace */
 
 /**
  * What stands at the end of a host stack.
@@ -98,7 +99,10 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {string} text
  * @property {{name: string, uuid: string, pid: number, rank: number | null, busy: number, estimated: boolean}[]} gpus
  * @property {string[]} leads
+ * @property {Subject[]} lead_subjects One for each lead.
  */
+
+/** @typedef {{metric: Metric, function: string, file: string, line: number}} Subject A function of the host that a sentence names. */
 
 /**
  * @typedef {object} Head
@@ -109,12 +113,13 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {{message: string, remedy: string}[]} warnings
  * @property {(Metric | null)[]} metricSlots All metrics, with null for those that were not recorded.
  * @property {Metric} metric The one to open on.
- * @property {boolean} filtered On the command line.
+ * @property {string} filters Those of the command line, as they were typed.
+ * @property {number} sampleDetail One of DETAIL in own_rows.js.
  * @property {{name: string, meaning: string}[]} stalls
  * @property {SourceFile[]} files
  * @property {Place[]} places
  * @property {string | null} placesLack Why there are no parts by place.
- * @property {{stepNs: number, durationNs: number, lack: string | null}} timeline
+ * @property {{stepNs: number, durationNs: number, givenNs: [from: number, to: number] | null, lack: string | null}} timeline
  */
 
 /** @typedef {{starts: Int32Array, frames: Int32Array}} Stacks The root first. `starts` has one more. */
@@ -160,6 +165,7 @@ export class Profile {
 		this.kernelShares = this.sortSharesByKernel();
 		this.amounts = this.readAmounts();
 		this.code = new Code(columns, this.kernels);
+		this.rowClasses = lazy(() => new RowClasses(this));
 		this.ownStacks = lazy(() => this.withoutLibraries());
 		this.shapes = lazy(() => groupBy(this.readShapes(), (shape) => shape.kernel));
 		this.stallColors = assignStallColors(head.stalls, this.code.waited);

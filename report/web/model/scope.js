@@ -4,11 +4,13 @@ import { TRACED_METRICS } from "../common/format.js";
 import { largestOf, nonZeroIndices, remember } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "./code.js";
 import { varianceOf } from "./columns.js";
+import { DETAIL, causedRowsOf, findRow } from "./own_rows.js";
 import { noAmounts } from "./profile.js";
 import { mixTotal } from "./stall_mix.js";
 import { isUntimed, parseRange, timeNoteOf } from "./time_range.js";
 
 /** @import { Metric } from "../common/format.js" */
+/** @import { Wait } from "./code.js" */
 /** @import { Amounts, Frame, Kernel, Place, Profile } from "./profile.js" */
 /** @import { StallMix } from "./stall_mix.js" */
 /** @import { ViewState } from "./state.js" */
@@ -59,7 +61,11 @@ export class Scope {
 		this.timeNote = timeNoteOf(head.places.filter((_, index) => this.places[index]), this.range);
 		/** By place. */
 		this.untimed = head.places.map((place, index) => this.places[index] && isUntimed(place, this.range));
-		this.rows = state.caused ? code.caused() : code.waited;
+		const hasOwnRows = this.picksPlaces && head.sampleDetail !== DETAIL.none;
+		this.waited = hasOwnRows ? profile.rowClasses().rowsOf(this.places) : code.waited;
+		this.rows = !state.caused ? this.waited : hasOwnRows ? causedRowsOf(profile, this.waited) : code.caused();
+		/** The chosen places' samples are known only for whole lines or kernels. */
+		this.isCoarse = hasOwnRows && head.sampleDetail !== DETAIL.instruction;
 		/** By row. */
 		this.weights = state.notIssued ? this.rows.notIssued : this.rows.samples;
 		this.stacks = state.mine ? profile.ownStacks() : profile.stacks;
@@ -68,7 +74,7 @@ export class Scope {
 			state.mine ? frames.filter((frame, i) => i === 0 || i === own || (i < own && !profile.frames[frame].library)) : frames,
 		);
 		this.estimateFlags = INSTRUCTION_FLAGS.estimated | (state.caused ? INSTRUCTION_FLAGS.blameEstimated : 0);
-		/** By kernel, over the whole recording. */
+		/** By kernel, over the whole time. */
 		this.mixes = profile.kernels.map((kernel) => this.mixOf(kernel.first, kernel.first + kernel.instructions, 1));
 		this.sampled = this.mixes.map(mixTotal);
 		this.amounts = this.isFiltered ? this.filterAmounts() : new Map(profile.amounts);
@@ -172,11 +178,11 @@ export class Scope {
 	/**
 	 * @param {number} kernel
 	 * @param {KernelSums} [samples] Of some shares; by default of all that the filters keep.
-	 * @returns {number} What turns the counts inside the kernel, which are of the whole recording, into theirs.
+	 * @returns {number} What turns the counts inside the kernel, which are of the whole time, into theirs.
 	 */
 	scale(kernel, samples = this.sums("samples")) {
 		const scale = this.sampled[kernel] > 0 ? samples.values[kernel] / this.sampled[kernel] : 0;
-		return Math.abs(scale - 1) < 1e-12 ? 1 : scale;
+		return Math.abs(scale - 1) < 1e-10 ? 1 : scale;
 	}
 
 	/**
@@ -223,6 +229,24 @@ export class Scope {
 	 */
 	isEstimated(instruction) {
 		return (this.profile.code.flags[instruction] & this.estimateFlags) !== 0;
+	}
+
+	/**
+	 * @param {ArrayLike<number>} rows
+	 * @returns {boolean} Whether their sum rests on the proportions of places that were not chosen.
+	 */
+	borrowsProportions(rows) {
+		if (!this.isCoarse || rows.length === 0) return false;
+		return this.rows !== this.waited || this.notIssued || this.profile.rowClasses().splitsClass(rows);
+	}
+
+	/**
+	 * @param {Wait} wait
+	 * @returns {number} The part of its samples that the chosen places have.
+	 */
+	samplesOfWait({ waiter, stall, samples }) {
+		const row = findRow(this.waited, waiter, stall);
+		return this.waited.samples[row] * (samples / this.profile.code.waited.samples[row]);
 	}
 
 	/**

@@ -1,6 +1,7 @@
 // Search. It reads the data, not the tree, so that it also finds frames that were never drawn.
 
-import { nonZeroIndices, sumOf } from "../common/util.js";
+import { baseName } from "../common/format.js";
+import { largestOf, nonZeroIndices, sumOf } from "../common/util.js";
 import { areRowsEstimated, sharesAmount } from "./estimate.js";
 import { NO_KEY } from "./grouping.js";
 import { KEY, keyIndex, keyType, makeKey, namesOf } from "./names.js";
@@ -20,8 +21,13 @@ export class FrameSearch {
 		/** By key: 0 not yet looked at, 1 no match, 2 a match. */
 		this.verdicts = new Uint8Array(makeKey(0, Math.max(functions.length, kernels.length, frames.length, head.stalls.length)));
 		const { scope } = tree;
+		/** By frame of the host: whether its file and line match. */
+		this.siteHits = this.matchSites();
+		this.functionsWithHits = new Set(tree.functionKeys.filter((_, frame) => this.siteHits[frame]));
 		/** By share: whether a frame of its stack matches. */
 		this.shareHits = this.matchStacks();
+		/** By kernel: whether any of its shares has such a frame. */
+		this.stackHits = tree.profile.kernelShares.map((shares) => shares.some((share) => this.shareHits[share] && tree.values[share] > 0));
 		/** By kernel: the fraction of its samples that it or frames inside it match. */
 		this.fractions = kernels.map(({ index }) => {
 			if (this.matches(makeKey(KEY.kernel, index))) return 1;
@@ -29,13 +35,38 @@ export class FrameSearch {
 			return rows.length > 0 ? sumOf(rows, (row) => scope.weights[row]) / scope.sampled[index] : 0;
 		});
 		this.total = this.sum();
+		/** @type {FlameNode[]} The matches that step() has found so far, and the one that it gave last. */
+		this.found = [];
+		this.current = -1;
+		this.finder = this.findAll();
+	}
+
+	/**
+	 * @param {string} path
+	 * @param {number} line
+	 * @returns {boolean}
+	 */
+	matchesLine(path, line) {
+		const { query } = this;
+		// The folder counts only if it is asked for: a project's name in it would match every line.
+		const text = `${query.includes("/") ? path : baseName(path)}:${line}`.toLowerCase();
+		return /:\d+$/.test(query) ? text.endsWith(query) : text.includes(query);
+	}
+
+	/** @returns {Uint8Array} */
+	matchSites() {
+		const { frames, functions, kernels, head } = this.tree.profile;
+		// A plain word means a function if there is one, or "train" would match all of train.py.
+		const isName = !/[.:/]/.test(this.query) && [functions, kernels].some((list) => list.some(({ name }) => name.toLowerCase().includes(this.query)));
+		const isFile = /[^\d]/.test(this.query) && !isName;
+		return Uint8Array.from(frames, ({ file, line, function: index }) => Number(isFile && file >= 0 && functions[index].kind !== "device" && this.matchesLine(head.files[file].path, line)));
 	}
 
 	/** @returns {Uint8Array} */
 	matchStacks() {
 		const { profile, scope } = this.tree;
 		const { starts, frames } = scope.stacks;
-		const frameHits = Uint8Array.from(profile.frames, (frame) => Number(this.matches(makeKey(KEY.function, frame.function))));
+		const frameHits = Uint8Array.from(profile.frames, (frame, index) => this.siteHits[index] || Number(this.matches(makeKey(KEY.function, frame.function))));
 		const hits = new Uint8Array(profile.shares.count);
 		for (let share = 0; share < hits.length; share++) {
 			const stack = profile.shares.stack[share];
@@ -70,10 +101,11 @@ export class FrameSearch {
 		if (key === NO_KEY) return false;
 		if (keyType(key) === KEY.instruction) return this.tree.profile.code.lowerCaseLabels()[keyIndex(key)].includes(this.query);
 		if (!this.verdicts[key]) {
-			const { name, full } = namesOf(this.tree.profile, key);
-			// Of a line the folder is left out: a project's name in it would match every line.
-			const texts = keyType(key) === KEY.line || full === name ? [name] : [name, full];
-			this.verdicts[key] = texts.some((text) => text.toLowerCase().includes(this.query)) ? 2 : 1;
+			const { profile } = this.tree;
+			const { name, full } = namesOf(profile, key);
+			const line = keyType(key) === KEY.line && profile.frames[keyIndex(key)];
+			const isMatch = line ? this.matchesLine(profile.head.files[line.file].path, line.line) : [name, full].some((text) => text.toLowerCase().includes(this.query));
+			this.verdicts[key] = isMatch ? 2 : 1;
 		}
 		return this.verdicts[key] === 2;
 	}
@@ -85,8 +117,45 @@ export class FrameSearch {
 	 * @returns {boolean} Whether any of the item's keys from that level on matches.
 	 */
 	matchesFrom(keyAt, item, level) {
-		for (let key = keyAt(item, level); key !== NO_KEY; key = keyAt(item, ++level)) if (this.matches(key)) return true;
+		const isShare = keyAt === this.tree.shareKeyAt;
+		for (let key = keyAt(item, level); key !== NO_KEY; key = keyAt(item, ++level)) {
+			if (this.matches(key) || (isShare && keyType(key) === KEY.function && this.siteHits[this.tree.frameAt(item, level)])) return true;
+		}
 		return false;
+	}
+
+	/**
+	 * @param {FlameNode} node
+	 * @returns {boolean} Whether its name matches or, for a function of the host, one of its lines there.
+	 */
+	matchesNode(node) {
+		const { tree } = this;
+		if (this.matches(node.key)) return true;
+		if (!this.functionsWithHits.has(node.key)) return false;
+		const level = (tree.hostBranch(node)?.level ?? 0) - 1;
+		return tree.sharesOf(node)?.some((share) => this.siteHits[tree.frameAt(share, level)]) ?? false;
+	}
+
+	/** @returns {Generator<FlameNode, void>} The outermost matches, the widest first. */
+	*findAll() {
+		const { tree } = this;
+		for (const open = [tree.root]; open.length > 0; ) {
+			const [node] = open.splice(open.indexOf(largestOf(open, ({ value }) => value) ?? open[0]), 1);
+			if (this.matchesNode(node)) yield node;
+			else for (const branch of tree.branchesOf(node)) if (this.matchesWithin(node, branch)) open.push(tree.child(node, branch));
+		}
+	}
+
+	/**
+	 * @param {1 | -1} direction
+	 * @returns {FlameNode | undefined} The next match or the one before; after the last, the first.
+	 */
+	step(direction) {
+		const wanted = Math.max(0, this.current + direction);
+		const next = wanted === this.found.length && this.finder.next().value;
+		if (next) this.found.push(next);
+		this.current = wanted < this.found.length ? wanted : 0;
+		return this.found[this.current];
 	}
 
 	/**
@@ -97,10 +166,12 @@ export class FrameSearch {
 	matchesWithin(node, branch) {
 		const { tree } = this;
 		const { items, keyAt } = tree.groupingOf(node);
+		const { code } = tree.profile;
 		const isOfShares = keyAt === tree.shareKeyAt;
 		for (let i = branch.from; i < branch.to; i++) {
 			const item = items[i];
 			const isInKernel = isOfShares && !tree.inverted && this.fractions[tree.profile.shares.kernel[item]] > 0;
+			if (!isOfShares && tree.rowsFirst && this.stackHits[item < tree.rowCount ? code.kernel[tree.scope.rows.instruction[item]] : item - tree.rowCount]) return true;
 			const isWorthALook = !isOfShares || this.shareHits[item] || branch.level === 1;
 			if (isInKernel || (isWorthALook && this.matchesFrom(keyAt, item, branch.level - 1))) return true;
 		}

@@ -24,6 +24,7 @@ import { STEPS_BELOW_LINE } from "./tree.js";
  * @property {string} rank
  * @property {string} gpu
  * @property {string} time As --time takes it, in seconds.
+ * @property {string} pivot In the inverted graph, the key of the function or line that it starts from; or empty.
  * @property {string} zoom The address of a frame, as is the next.
  * @property {string} frame
  * @property {string} sort A column of the kernels' table, after a "-" for the reverse order.
@@ -42,7 +43,7 @@ export function firstState(profile) {
 	return {
 		...{ tab: "graph", metric: profile.head.metric, depth: "stall" },
 		...{ inverted: false, mine: false, byStall: false, caused: false, notIssued: false, brief: false },
-		...{ search: "", process: "", rank: "", gpu: "", time: "", zoom: "", frame: "", sort: "", kernel: "", line: "", instruction: "" },
+		...{ search: "", process: "", rank: "", gpu: "", time: "", pivot: "", zoom: "", frame: "", sort: "", kernel: "", line: "", instruction: "" },
 		...{ mergeLayers: false, module: "" },
 	};
 }
@@ -64,6 +65,7 @@ export function stateFromHash(profile, hash) {
 		tab: isAmong(["graph", "kernels", "source", ...(profile.columns("stack_modules").length ? ["modules"] : [])]),
 		metric: isAmong(profile.metrics),
 		depth: isAmong(Object.keys(STEPS_BELOW_LINE)),
+		pivot: isIndexBelow(2 ** 31),
 		kernel: isIndexBelow(profile.kernels.length),
 		line: isIndexBelow(profile.frames.length),
 		instruction: isIndexBelow(profile.code.count),

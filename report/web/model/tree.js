@@ -8,6 +8,7 @@ import { Grouping, NO_KEY } from "./grouping.js";
 import { KEY, keyIndex, keyType, makeKey } from "./names.js";
 
 /** @import { Branch } from "./grouping.js" */
+/** @import { Profile } from "./profile.js" */
 /** @import { Scope } from "./scope.js" */
 /** @import { ViewState } from "./state.js" */
 
@@ -48,12 +49,26 @@ export function addressOf(node) {
 	return keys.slice(1).join(".") || "all";
 }
 
+/**
+ * @param {Profile} profile
+ * @param {number} key
+ * @returns {ViewState["depth"] | undefined} The least at which the graph has such frames.
+ */
+function depthOf({ functions }, key) {
+	if (key === NO_KEY) return undefined;
+	if (keyType(key) === KEY.function) return functions[keyIndex(key)]?.kind === "device" ? "line" : "kernel";
+	return /** @type {const} */ (["kernel", "line", "instruction", "stall"])[keyType(key) - KEY.kernel];
+}
+
 export class FlameTree {
 	/**
 	 * @param {Scope} scope
-	 * @param {Pick<ViewState, "metric" | "depth" | "inverted">} state
+	 * @param {Pick<ViewState, "metric" | "depth" | "inverted" | "pivot">} state
 	 */
-	constructor(scope, { metric, depth, inverted }) {
+	constructor(scope, { metric, depth: wanted, inverted, pivot }) {
+		/** Inverted, what lies inside this is left out, so that all of it is one frame in the first row. */
+		this.pivot = inverted && pivot ? Number(pivot) : NO_KEY;
+		const depth = (this.depth = depthOf(scope.profile, this.pivot) ?? wanted);
 		this.scope = scope;
 		this.profile = scope.profile;
 		this.metric = metric;
@@ -63,6 +78,9 @@ export class FlameTree {
 		this.rowCount = scope.weights.length;
 		this.rowsFirst = this.isDeep && inverted;
 		this.values = scope.amountsOf(metric).values;
+		/** By frame. */
+		this.functionKeys = Int32Array.from(this.profile.frames, (frame) => makeKey(KEY.function, frame.function));
+		this.placeAt = this.stackPlaces();
 		this.shareKeyAt = this.shareKeys();
 		this.hasStalls = this.isDeep && depth === "stall";
 		this.rowKeyAt = this.rowKeys(STEPS_BELOW_LINE[depth]);
@@ -73,20 +91,41 @@ export class FlameTree {
 		this.root = { parent: null, depth: 0, key: NO_KEY, value: scope.sums(metric).total, kernel: -1, outer: this.outer.root, inner: null };
 	}
 
+	/** @returns {(stack: number, level: number) => number} A level's place in a stack, from its root; its depth for the kernel. */
+	stackPlaces() {
+		if (!this.inverted) return (_, level) => level;
+		const { starts, frames } = this.scope.stacks;
+		const firsts = starts.subarray(1).map((end, stack) => {
+			const start = starts[stack];
+			for (let at = end - 1; this.pivot !== NO_KEY && at >= start; at--) if (this.functionKeys[frames[at]] === this.pivot) return at - start;
+			return end - start - (this.rowsFirst ? 1 : 0);
+		});
+		return (stack, level) => firsts[stack] - level;
+	}
+
 	/** @returns {(share: number, level: number) => number} */
 	shareKeys() {
 		const { starts, frames } = this.scope.stacks;
 		const { stack, kernel } = this.profile.shares;
-		const keys = Int32Array.from(this.profile.frames, (frame) => makeKey(KEY.function, frame.function));
-		const { inverted } = this;
-		const skipped = this.rowsFirst ? 1 : 0;
+		const { functionKeys, placeAt } = this;
 		return (share, level) => {
 			const start = starts[stack[share]];
 			const depth = starts[stack[share] + 1] - start;
-			const at = inverted ? depth - level - skipped : level;
+			const at = placeAt(stack[share], level);
 			if (at === depth) return makeKey(KEY.kernel, kernel[share]);
-			return at >= 0 && at < depth ? keys[frames[start + at]] : NO_KEY;
+			return at >= 0 && at < depth ? functionKeys[frames[start + at]] : NO_KEY;
 		};
+	}
+
+	/**
+	 * @param {number} share
+	 * @param {number} level One at which it has a function.
+	 * @returns {number} The frame there.
+	 */
+	frameAt(share, level) {
+		const { starts, frames } = this.scope.stacks;
+		const stack = this.profile.shares.stack[share];
+		return frames[starts[stack] + this.placeAt(stack, level)];
 	}
 
 	/**
@@ -103,7 +142,7 @@ export class FlameTree {
 				const keys = i > 0 ? [makeKey(KEY.function, frames[frame].function)] : [];
 				return site >= 0 && (tellsCallsApart || i === path.length - 1) ? [...keys, makeKey(KEY.line, site)] : keys;
 			}),
-		);
+		).map((keys) => keys.slice(0, keys.lastIndexOf(this.pivot) + 1 || keys.length));
 		return (row, level) => {
 			if (row >= rowCount) return inverted && level === 0 ? makeKey(KEY.kernel, row - rowCount) : NO_KEY;
 			const keys = pathKeys[code.path[instruction[row]]];
@@ -218,14 +257,8 @@ export class FlameTree {
 	 * @returns {Int32Array} For each, the frame that stands for its line there, or -1.
 	 */
 	sitesAt(node, shares) {
-		const { starts, frames } = this.scope.stacks;
-		const { stack } = this.profile.shares;
-		const level = this.hostBranch(node)?.level ?? 0;
-		const [edge, distance] = this.inverted ? [1, (this.rowsFirst ? 0 : 1) - level] : [0, level - 1];
-		const sitesOfFrames = this.profile.sites;
-		const sites = new Int32Array(shares.length);
-		for (let i = 0; i < shares.length; i++) sites[i] = sitesOfFrames[frames[starts[stack[shares[i]] + edge] + distance]];
-		return sites;
+		const level = (this.hostBranch(node)?.level ?? 0) - 1;
+		return shares.map((share) => this.profile.sites[this.frameAt(share, level)]);
 	}
 
 	/**
@@ -282,7 +315,7 @@ export class FlameTree {
 		const share = largestOf(other.sharesOf(node) ?? this.scope.sharesOf(kernel, this.metric), (one) => this.values[one]);
 		if (share === undefined) return this.root;
 		for (const { key } of pathTo(node).reverse()) {
-			const found = this.locate(share, key, other.scope.rows === this.scope.rows ? row : undefined);
+			const found = this.locate(share, key, other.scope.rows.stall === this.scope.rows.stall ? row : undefined);
 			if (found) return found;
 		}
 		return this.root;

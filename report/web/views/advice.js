@@ -1,29 +1,26 @@
 // Draws the findings of a kernel, or the largest of all kernels. They are of the whole recording.
 
 import { heading, limitedList, make, makeButton } from "../common/dom.js";
-import { formatOffset, formatShare, marked } from "../common/format.js";
+import { formatShare, marked } from "../common/format.js";
 
 /** @import { Page } from "../main.js" */
 /** @import { Advice, AdvicePlace, Kernel, Profile } from "../model/profile.js" */
 /** @import { ViewState } from "../model/state.js" */
 
 /**
- * @param {Profile} profile
+ * @param {Page} page
  * @param {Kernel} kernel
  * @param {AdvicePlace | undefined} place
  * @returns {Partial<ViewState>} The source view of that place. Advice is about causes, in the user's own code.
  */
-export function placeState(profile, kernel, place) {
-	const { code, frames, head } = profile;
+export function placeState(page, kernel, place) {
+	const { code, frames } = page.profile;
 	/** @type {Partial<ViewState>} */
-	const state = { tab: "source", kernel: String(kernel.index), line: "", instruction: "", caused: true };
-	for (let i = kernel.first; place && i < kernel.first + kernel.instructions; i++) {
-		const path = code.paths[code.path[i]];
-		const own = frames[path.frames[path.own]];
-		if (place.file !== null && own.line === place.line && head.files[own.file]?.path === place.file) return { ...state, line: String(own.site) };
-		if (place.file === null && code.offset[i] === place.offset && place.label.startsWith(formatOffset(place.offset))) state.instruction ||= String(i);
-	}
-	return state;
+	const state = { ...page.filtersKeeping(kernel, "samples"), tab: "source", kernel: String(kernel.index), line: "", instruction: "", caused: true };
+	if (!place) return state;
+	const instruction = kernel.first + place.instruction;
+	const path = code.paths[code.path[instruction]];
+	return { ...state, instruction: String(instruction), line: place.line === null ? "" : String(frames[path.frames[path.own]].site) };
 }
 
 /**
@@ -34,14 +31,13 @@ export function placeState(profile, kernel, place) {
  * @returns {HTMLElement}
  */
 function adviceView(page, kernel, advice, ofAll) {
-	const { profile } = page;
 	const { values, total } = page.whole.sums("samples");
 	/** @type {(part: {samples: number, estimated: boolean}) => HTMLElement} */
 	const share = ({ samples, estimated }) => make("span", "number", marked(formatShare(samples, ofAll ? total : values[kernel.index]), estimated));
 	const where = [...new Set([ofAll && kernel.name, advice.places[0]?.label])].filter(Boolean).join(", ");
 	const summary = make("summary", "finding", share(advice), make("span", "", make("strong", "", advice.title), " ", make("span", "quiet", where)));
 	const places = advice.places.map((place) => {
-		const link = makeButton("link", () => page.navigate(placeState(profile, kernel, place)), place.label);
+		const link = makeButton("link", () => page.navigate(placeState(page, kernel, place)), place.label);
 		return make("div", "finding", share(place), make("span", "", link, " ", make("code", "quiet", place.evidence)));
 	});
 	const body = make("div", "reasoning", make("p", "", advice.meaning), ...places, make("p", "", advice.remedy));

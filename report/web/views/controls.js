@@ -1,11 +1,12 @@
 // The tabs, switches and filters, and the keys for them.
 
-import { byId, makeButton, onChoice, setOptions, titled } from "../common/dom.js";
+import { byId, makeButton, onChoice, titled } from "../common/dom.js";
 import { METRICS, counted } from "../common/format.js";
-import { PLACE_KEYS } from "../model/scope.js";
+import { callerMetric } from "./lines.js";
+import { PlaceLists } from "./places.js";
 
 /** @import { Page } from "../main.js" */
-/** @import { Place, Profile } from "../model/profile.js" */
+/** @import { Metric } from "../common/format.js" */
 /** @import { ViewState } from "../model/state.js" */
 
 /** @typedef {"inverted" | "mine" | "byStall" | "caused" | "notIssued" | "brief" | "mergeLayers"} Switch */
@@ -16,32 +17,6 @@ const SWITCHES = new Map([["i", "inverted"], ["o", "mine"], ["c", "byStall"], ["
 const TABS = ["graph", "kernels", "source", "modules"];
 /** @type {ViewState["depth"][]} */
 export const DEPTHS = ["kernel", "line", "instruction", "stall"];
-
-/**
- * @param {Profile} profile
- * @returns {Map<keyof PLACE_KEYS, [value: string, text: string][]>} For the filters that have something to choose from.
- */
-function filterOptions(profile) {
-	const used = new Set();
-	profile.eachPart("place", (part) => used.add(part.place));
-	const places = profile.head.places.filter((_, index) => used.has(index));
-	const hasHosts = new Set(places.map((place) => place.host)).size > 1;
-	/** @type {(place: Place) => string} */
-	const host = (place) => (hasHosts ? ` on ${place.host}` : "");
-	/** @type {[keyof PLACE_KEYS, string, (place: Place) => string][]} */
-	const filters = [
-		["process", "all processes", (place) => `pid ${place.pid}${host(place)}: ${place.command.slice(0, 80)}`],
-		["rank", "all ranks", (place) => `rank ${place.rank}`],
-		["gpu", "all GPUs", (place) => `${place.uuid?.slice(0, 12)}${host(place)}: ${place.gpu}`],
-	];
-	const options = new Map();
-	for (const [name, all, labelOf] of filters) {
-		const labels = new Map(places.map((place) => [PLACE_KEYS[name](place), labelOf(place)]));
-		labels.delete("");
-		if (labels.size > 1) options.set(name, [["", all], ...[...labels].sort((a, b) => a[1].localeCompare(b[1], "en", { numeric: true }))]);
-	}
-	return options;
-}
 
 export class Controls {
 	/** @param {Page} page */
@@ -60,23 +35,24 @@ export class Controls {
 		byId("waited").addEventListener("click", () => navigate({ caused: false }));
 		byId("reset").addEventListener("click", () => navigate({ zoom: "" }));
 		byId("show-help").addEventListener("click", () => this.help.showModal());
-		onChoice("depth", (depth) => navigate({ depth: DEPTHS.find((one) => one === depth) }));
-		for (const [name, options] of filterOptions(profile)) {
-			setOptions(name, options, "");
-			byId(name).hidden = false;
-			onChoice(name, (value) => navigate({ [name]: value }));
-		}
-		byId("places-lack").textContent = profile.head.placesLack;
+		onChoice("depth", (depth) => navigate({ depth: DEPTHS.find((one) => one === depth), pivot: "" }));
+		this.places = new PlaceLists(page);
 		this.hasNotIssued = profile.code.waited.notIssued.some((count) => count > 0);
 		this.input.addEventListener("input", () => navigate({ search: this.input.value }, { replace: Boolean(page.state.search) }));
 		document.addEventListener("keydown", (event) => this.onKey(event));
+	}
+
+	/** @returns {Metric[]} */
+	offeredMetrics() {
+		const { profile, state } = this.page;
+		return profile.metrics.filter((metric) => state.tab !== "kernels" || METRICS[metric].ofKernels);
 	}
 
 	/** @param {KeyboardEvent} event */
 	onKey(event) {
 		if (event.ctrlKey || event.metaKey || event.altKey || this.help.open) return;
 		const isTyping = event.target === this.input || event.target instanceof HTMLSelectElement;
-		const action = isTyping && event.key !== "Escape" ? undefined : this.actionOf(event);
+		const action = isTyping && event.key !== "Escape" && event.key !== "Enter" ? undefined : this.actionOf(event);
 		if (!action) return;
 		event.preventDefault();
 		action();
@@ -86,8 +62,8 @@ export class Controls {
 	 * @param {KeyboardEvent} event
 	 * @returns {(() => void) | undefined}
 	 */
-	actionOf({ key, target }) {
-		const { state, navigate, profile, source } = this.page;
+	actionOf({ key, target, shiftKey }) {
+		const { state, navigate, source } = this.page;
 		/** @type {<T>(list: T[], now: T) => T} */
 		const next = (list, now) => list[(list.indexOf(now) + 1) % list.length];
 		/** @type {(id: string) => boolean} */
@@ -96,11 +72,12 @@ export class Controls {
 		if (name) return isOffered(name) ? () => navigate({ [name]: !state[name] }) : undefined;
 		const tab = this.tabs.find((one) => one === TABS[Number(key) - 1]);
 		if (tab) return () => this.goToTab(tab);
+		if (key === "Enter" && target === this.input) return () => this.page.goToMatch(shiftKey ? -1 : 1);
 		if (key === "Escape" && target === this.input) return () => (state.search ? navigate({ search: "" }) : this.goToTab(state.tab));
 		if (key === "Escape" && state.tab === "graph") return () => navigate({ zoom: "" });
 		if (key === "/" && isOffered("search")) return () => this.input.select();
-		if (key === "m" && isOffered("metrics")) return () => navigate({ metric: next(profile.metrics, state.metric) });
-		if (key === "d" && isOffered("depth")) return () => navigate({ depth: next(DEPTHS, state.depth) });
+		if (key === "m" && isOffered("metrics")) return () => navigate({ metric: next(this.offeredMetrics(), state.metric) });
+		if (key === "d" && isOffered("depth")) return () => navigate({ depth: next(DEPTHS, this.page.tree.depth), pivot: "" });
 		if (key === "t" && isOffered("strip")) return () => byId("strip").focus();
 		if (key.toLowerCase() === "n" && state.tab === "source") return () => source.nextHottest(key === "n" ? 1 : -1);
 		return key === "?" ? () => this.help.showModal() : undefined;
@@ -125,10 +102,15 @@ export class Controls {
 			const hasData = element.id === "notIssued" ? this.hasNotIssued : !element.hasAttribute("data-samples") || profile.metrics.includes("samples");
 			element.toggleAttribute("hidden", !hasData || !element.getAttribute("data-tabs")?.includes(state.tab));
 		}
-		for (const button of byId("metrics").children) press(button, button.textContent === state.metric);
+		for (const button of byId("metrics").children) {
+			const metric = /** @type {Metric} */ (button.textContent);
+			press(button, metric === (state.tab === "kernels" ? callerMetric(this.page) : state.metric));
+			button.toggleAttribute("hidden", !this.offeredMetrics().includes(metric));
+		}
 		for (const name of SWITCHES.values()) press(byId(name), state[name]);
 		press(byId("waited"), !state.caused);
-		for (const name of /** @type {const} */ (["depth", "process", "rank", "gpu"])) /** @type {HTMLSelectElement} */ (byId(name)).value = state[name];
+		/** @type {HTMLSelectElement} */ (byId("depth")).value = this.page.tree.depth;
+		this.places.show(state);
 		byId("depth").toggleAttribute("disabled", !METRICS[state.metric].goesIntoKernels);
 		for (const id of ["byStall", "waited", "caused", "notIssued"]) byId(id).toggleAttribute("disabled", state.tab === "graph" && !METRICS[state.metric].ofKernels);
 		if (this.input.value !== state.search) this.input.value = state.search;

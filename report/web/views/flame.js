@@ -39,8 +39,11 @@ const SVG = "http://www.w3.org/2000/svg";
  */
 
 export class FlameGraph {
-	/** @param {(node: FlameNode) => void} onSelect */
-	constructor(onSelect) {
+	/**
+	 * @param {(node: FlameNode) => void} onSelect
+	 * @param {(node: FlameNode, count: number) => void} onStrip Gets the parent of the narrow frames, which are its last.
+	 */
+	constructor(onSelect, onStrip) {
 		this.element = byId("flame");
 		this.tooltip = byId("tooltip");
 		this.width = 0;
@@ -53,7 +56,8 @@ export class FlameGraph {
 
 		this.element.addEventListener("click", (event) => {
 			const frame = this.frameOf(event);
-			if (frame) onSelect(frame.node);
+			if (frame?.rest) onStrip(frame.node, frame.rest);
+			else if (frame) onSelect(frame.node);
 		});
 		this.element.addEventListener("keydown", (event) => this.moveFocus(event));
 		this.element.addEventListener("mousemove", (event) => this.showTooltip(this.frameOf(event), event.clientX, event.clientY));
@@ -169,7 +173,7 @@ export class FlameGraph {
 		for (const frame of frames) {
 			const { node, rest, width } = frame;
 			if (!rest && width >= MIN_LABEL_WIDTH) continue;
-			const isMatch = rest ? this.hidesMatch(view, frame) : view.search?.matches(node.key);
+			const isMatch = rest ? this.hidesMatch(view, frame) : view.search?.matchesNode(node);
 			if (width < MIN_FRAME_WIDTH && !isMatch) continue;
 			const color = isMatch ? "match" : rest ? "rest" : this.colorName(view, node);
 			const left = Math.round(frame.left);
@@ -198,7 +202,7 @@ export class FlameGraph {
 		const { tree, search } = view;
 		const { node, left, width } = frame;
 		const { name } = namesOf(tree.profile, node.key);
-		const isMatch = search?.matches(node.key);
+		const isMatch = search?.matchesNode(node);
 		const element = make("button", `frame ${kindOf(tree.profile, node.key)}`);
 		if (search) element.classList.add(isMatch ? "match" : "no-match");
 		if (node.depth < view.zoomed.depth) element.classList.add("ancestor");

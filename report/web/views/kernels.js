@@ -6,7 +6,7 @@ import { isTotalEstimated } from "../model/estimate.js";
 import { frameLabel } from "../model/names.js";
 import { rankStalls, stallLabel } from "../model/stall_mix.js";
 import { adviceSection } from "./advice.js";
-import { callerSection, callersOf } from "./lines.js";
+import { callerMetric, callerSection, callersOf } from "./lines.js";
 import { stallBar, stallTable } from "./stalls.js";
 
 /** @import { Metric } from "../common/format.js" */
@@ -238,7 +238,7 @@ export class KernelTable {
 			return;
 		}
 		const columns = KERNEL_COLUMNS.filter((column) => kernels.some((kernel) => column.value(scope, kernel)));
-		const sorted = [state.sort.replace(/^-/, ""), state.metric, "time", "samples", "launches"].flatMap((key) => columns.filter((column) => column.key === key))[0] ?? columns[0];
+		const sorted = [state.sort.replace(/^-/, ""), callerMetric(this.page), "time", "samples", "launches"].flatMap((key) => columns.filter((column) => column.key === key))[0] ?? columns[0];
 		const isReversed = state.sort === `-${sorted.key}`;
 		const values = new Map(kernels.map((kernel) => [kernel, sorted.value(scope, kernel)]));
 		kernels.sort((a, b) => {
@@ -247,13 +247,20 @@ export class KernelTable {
 			return (sorted.isText ? String(left).localeCompare(String(right)) : Number(right) - Number(left)) * (isReversed ? -1 : 1);
 		});
 		const hasCallers = profile.functions.some(({ kind }) => kind === "host" || kind === "python");
-		const head = make("tr", "", ...columns.map((column) => this.header(column, sorted, isReversed)), ...(hasCallers ? [make("th", "caller", "Main caller")] : []));
+		const head = make("tr", "", ...columns.map((column) => this.header(column, sorted, isReversed)), ...(hasCallers ? [make("th", "caller", `Main caller, by ${callerMetric(this.page)}`)] : []));
 		const shown = kernels.filter((kernel, place) => place < this.limit || state.kernel === String(kernel.index));
 		const more = makeButton("more", () => this.showMore(), `Show more kernels (${formatCount(kernels.length - shown.length)} left)`);
 		more.id = "more-kernels";
 		more.hidden = shown.length === kernels.length;
 		const body = make("tbody", "", ...shown.flatMap((kernel) => this.rows(kernel, columns, hasCallers)));
 		refill(this.element, [make("table", "", make("thead", "", head), body), more]);
+	}
+
+	/** @param {1 | -1} direction From the open row, if there is one. */
+	openNext(direction) {
+		const rows = /** @type {HTMLElement[]} */ ([...this.element.querySelectorAll(".kernel-row")]);
+		const next = rows[Math.max(0, rows.findIndex((row) => row.classList.contains("open")) + direction) % rows.length];
+		if (next && !next.classList.contains("open")) next.click();
 	}
 
 	showMore() {

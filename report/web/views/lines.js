@@ -1,8 +1,8 @@
 // Sums by source line, and the lists of lines that the panel and the tables show.
 
 import { heading, limitedList, make, makeButton, titled } from "../common/dom.js";
-import { formatShare, formatValue, marked } from "../common/format.js";
-import { remember, sumOf } from "../common/util.js";
+import { METRICS, formatShare, formatValue, marked } from "../common/format.js";
+import { groupBy, remember, sumOf } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "../model/code.js";
 import { sharesAmount } from "../model/estimate.js";
 import { KEY, frameLabel, makeKey, namesOf } from "../model/names.js";
@@ -79,6 +79,12 @@ export function deviceLines(scope, samples, rows) {
 	const { head, code, kernels } = scope.profile;
 	const scales = kernels.map(({ index }) => scope.scale(index, samples));
 	const hasLines = rows.some((row) => scope.siteOf(scope.rows.instruction[row]) >= 0);
+	/** @type {(row: number) => number} */
+	const keyOf = (row) => {
+		const instruction = scope.rows.instruction[row];
+		const { site, function: holder } = scope.innermostOf(instruction);
+		return site >= 0 ? site : ~(hasLines ? holder : instruction);
+	};
 	/** @type {Map<number, HotLine>} */
 	const lines = new Map();
 	for (let i = 0; i < rows.length; i++) {
@@ -86,7 +92,7 @@ export function deviceLines(scope, samples, rows) {
 		const instruction = scope.rows.instruction[row];
 		const site = scope.siteOf(instruction);
 		const scale = scales[code.kernel[instruction]];
-		const key = site >= 0 ? site : ~(hasLines ? scope.innermostOf(instruction).function : instruction);
+		const key = keyOf(row);
 		let line = lines.get(key);
 		if (!line) lines.set(key, (line = { site, value: 0, estimated: false, mix: new Float64Array(head.stalls.length), row }));
 		line.value += scope.weights[row] * scale;
@@ -94,6 +100,7 @@ export function deviceLines(scope, samples, rows) {
 		line.estimated ||= scale !== 1 || scope.isEstimated(instruction);
 		if (scope.weights[row] > scope.weights[line.row]) line.row = row;
 	}
+	for (const [key, own] of scope.isCoarse ? groupBy(rows, keyOf) : []) /** @type {HotLine} */ (lines.get(key)).estimated ||= scope.borrowsProportions(own);
 	return [...lines.values()].filter((line) => line.value > 0).sort((a, b) => b.value - a.value);
 }
 
@@ -117,7 +124,7 @@ export function deviceLineList(page, lines) {
 			() => page.navigate({ tab: "source", ...state }),
 			make("span", "number count", marked(formatShare(value, total), estimated)),
 			stallBar(profile, mix, estimated, lines[0].value),
-			make("span", "text", titled(make("span", "where", name), full), " ", make("code", "", text)),
+			make("span", "text wraps", titled(make("span", "where", name), full), " ", titled(make("code", "", text), text)),
 		);
 	};
 	return limitedList(lines, 8, "lines", (shown) => shown.map(row));
@@ -178,16 +185,17 @@ function excerpt(profile, frame, context) {
  * @param {ShareGroup[]} sites With frames for keys, or -1.
  * @param {(site: ShareGroup) => Node | string} labelOf
  * @param {number} context
+ * @param {{fraction: number, estimated: boolean}} [part] What counts of each, if not all.
  * @returns {HTMLElement} Host call sites, each with its share and its source.
  */
-export function callSiteList(scope, metric, sites, labelOf, context) {
+export function callSiteList(scope, metric, sites, labelOf, context, part = { fraction: 1, estimated: false }) {
 	const { profile } = scope;
 	const total = sumOf(sites, (site) => site.value);
 	const noticed = new Set();
 	return limitedList(sites, 4, "call sites", (shown) => {
 		return shown.map((site) => {
-			const { estimated } = sharesAmount(scope, site.shares, metric);
-			const amount = `${marked(formatShare(site.value, total), estimated && sites.length > 1)}, ${marked(formatValue(site.value, metric), estimated)}`;
+			const estimated = part.estimated || sharesAmount(scope, site.shares, metric).estimated || (part.fraction < 1 && sites.length > 1);
+			const amount = `${marked(formatShare(site.value, total), estimated && sites.length > 1)}, ${marked(formatValue(site.value * part.fraction, metric), estimated)}`;
 			const view = make("div", "call-site", make("p", "", labelOf(site), " ", make("span", "quiet count", amount)));
 			if (site.key < 0 || profile.frames[site.key].site < 0) return view;
 			const file = profile.head.files[profile.frames[site.key].file];
@@ -201,11 +209,22 @@ export function callSiteList(scope, metric, sites, labelOf, context) {
 
 /**
  * @param {Page} page
+ * @returns {Metric} That by which the view at hand weighs a kernel's callers. The source view is of samples.
+ */
+export function callerMetric({ profile, state }) {
+	if (state.tab === "source") return "samples";
+	const metrics = /** @type {Metric[]} */ ([state.metric, "time", "samples", "launches"]);
+	return metrics.find((metric) => METRICS[metric].ofKernels && profile.metrics.includes(metric)) ?? state.metric;
+}
+
+/**
+ * @param {Page} page
  * @param {Kernel} kernel
  * @returns {ShareGroup[]} With frames for keys.
  */
-export function callersOf({ scope, profile, state }, kernel) {
-	const metric = scope.metricFor(kernel, state.metric);
+export function callersOf(page, kernel) {
+	const { scope, profile } = page;
+	const metric = scope.metricFor(kernel, callerMetric(page));
 	const shares = scope.sharesOf(kernel.index, metric);
 	return groupShares(scope, metric, shares, shares.map((share) => profile.callerOf(share)));
 }
@@ -218,7 +237,7 @@ export function callersOf({ scope, profile, state }, kernel) {
  */
 export function callerSection(page, kernel, context) {
 	const { scope, profile } = page;
-	const metric = scope.metricFor(kernel, page.state.metric);
+	const metric = scope.metricFor(kernel, callerMetric(page));
 	/** @type {Parameters<typeof callSiteList>[3]} */
 	const link = ({ key, shares }) => makeButton("link", () => page.showInGraph(kernel, metric, shares), frameLabel(profile, key));
 	return [heading("Launched from"), callSiteList(scope, metric, callersOf(page, kernel), link, context)];

@@ -1,7 +1,8 @@
 // The detail panel for the selected frame.
 
 import { byId, factItems, heading, limitedList, make, makeButton, refill, swatch, titled } from "../common/dom.js";
-import { METRICS, formatShare, marked } from "../common/format.js";
+import { METRICS, counted, formatShare, marked } from "../common/format.js";
+import { sumOf } from "../common/util.js";
 import { areRowsEstimated, certaintyOf, estimateNote, formatAmount } from "../model/estimate.js";
 import { KEY, keyType, kindLabel, kindOf, lineLabels, namesOf } from "../model/names.js";
 import { mixTotal, stallMix } from "../model/stall_mix.js";
@@ -106,19 +107,22 @@ function callSiteSection({ tree, scope, profile }, node) {
 	if (sites.every((site) => site.key < 0)) {
 		return kindOf(profile, node.key) === "host" ? [make("p", "note quiet", "There is no line info for this code. Build it with -g, or install its debug symbols.")] : [];
 	}
+	// Inverted, the frame holds only what the code above it has of its shares.
+	const part = tree.codeBranch(node) ? { fraction: node.value / sumOf(sites, (site) => site.value), estimated: certaintyOf(tree, node).estimated } : undefined;
 	/** @type {Parameters<typeof callSiteList>[3]} */
 	const label = ({ key }) => (key < 0 ? "(no line)" : titled(make("span", "where", lineLabels(profile, key).name), lineLabels(profile, key).full));
-	return [heading("Call sites"), callSiteList(scope, tree.metric, sites, label, CONTEXT_LINES)];
+	return [heading("Call sites"), callSiteList(scope, tree.metric, sites, label, CONTEXT_LINES, part)];
 }
 
 /**
  * @param {Page} page
  * @param {FlameNode} node
+ * @param {number} narrow How many of its last children to list; 0 for all.
  * @returns {HTMLElement[]} The way to frames that are too narrow to draw.
  */
-function childSection(page, node) {
+function childSection(page, node, narrow) {
 	const { tree, profile } = page;
-	const branches = tree.branchesOf(node);
+	const branches = tree.branchesOf(node).slice(-narrow);
 	/** @type {(branch: Branch) => HTMLElement} */
 	const row = (branch) => {
 		const child = tree.child(node, branch);
@@ -126,14 +130,16 @@ function childSection(page, node) {
 		const share = marked(formatShare(child.value, node.value), certaintyOf(tree, child).estimated);
 		return titled(makeButton("child-row", () => page.select(child), make("span", "number", share), make("span", "text", swatch(kindOf(profile, child.key)), name)), full);
 	};
+	if (narrow) return [heading(`${counted(narrow, "frame")} too narrow to draw`), limitedList(branches, 20, "frames", (shown) => shown.map(row))];
 	return branches.length > 1 ? [heading("Frames below it"), limitedList(branches, 5, "frames", (shown) => shown.map(row))] : [];
 }
 
 /**
  * @param {Page} page
  * @param {FlameNode} node
+ * @param {number} narrow How many children its strip stands for, if that was clicked; or 0.
  */
-export function showPanel(page, node) {
+export function showPanel(page, node, narrow) {
 	const { tree, profile } = page;
 	const kind = kindOf(profile, node.key);
 	const { full } = namesOf(profile, node.key);
@@ -147,12 +153,13 @@ export function showPanel(page, node) {
 		make("p", "amount", formatAmount(node.value, estimated, tree)),
 		...(estimated ? [make("p", "estimate quiet", estimateNote(tree, node))] : []),
 		...(note ? [make("p", "note quiet", note)] : []),
+		...(narrow ? childSection(page, node, narrow) : []),
 		...(kernel ? kernelSection(page, kernel, partial || tree.rowsFirst) : []),
 		...(kind === "root" && METRICS[tree.metric].goesIntoKernels && profile.code.count > 0 ? adviceSection(page, null) : []),
 		...(kind === "host" || kind === "python" ? callSiteSection(page, node) : []),
 		...page.modules.linkFrom(node),
 		...sampleSections(page, node),
-		...childSection(page, node),
+		...(narrow ? [] : childSection(page, node, 0)),
 	]);
 	panel.scrollTop = 0;
 }

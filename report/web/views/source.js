@@ -1,8 +1,8 @@
 // The source view: a kernel's source beside its SASS, each row tied to its counterparts.
 
-import { byId, make, onChoice, setOptions, titled } from "../common/dom.js";
+import { byId, make, onChoice, plainText, setOptions, titled } from "../common/dom.js";
 import { baseName, formatOffset, formatShare, formatValue, marked } from "../common/format.js";
-import { groupBy, largestOf, remember, sumOf } from "../common/util.js";
+import { groupBy, largestOf, nonZeroIndices, remember, sumOf } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "../model/code.js";
 import { isTotalEstimated } from "../model/estimate.js";
 import { lineLabels } from "../model/names.js";
@@ -76,7 +76,9 @@ export class KernelCode {
 		const { scope } = this;
 		const mix = scope.mixOf(0, 0, 0);
 		for (const i of instructions) scope.mixOf(i, i + 1, this.scale, mix);
-		return { value: mixTotal(mix), mix, estimated: this.isScaled || instructions.some((i) => scope.isEstimated(i) && this.samplesOf(i) > 0) };
+		const rows = scope.isCoarse ? instructions.flatMap((i) => [...nonZeroIndices(scope.weights, scope.rows.starts[i], scope.rows.starts[i + 1])]) : [];
+		const estimated = this.isScaled || instructions.some((i) => scope.isEstimated(i) && this.samplesOf(i) > 0) || scope.borrowsProportions(rows);
+		return { value: mixTotal(mix), mix, estimated };
 	}
 
 	/**
@@ -110,8 +112,18 @@ export class SourceView {
 		/** @type {number[]} For each row of the source listing, its line's frame or -1. */
 		this.rowSites = [];
 		onChoice("source-kernel", (kernel) => page.navigate({ kernel, line: "", instruction: "" }));
-		onChoice("source-file", (line) => page.navigate({ line, instruction: "" }));
+		onChoice("source-file", (line) => this.goTo({ line, instruction: "" }, false));
 		byId("next-hot").addEventListener("click", () => this.nextHottest(1));
+	}
+
+	/**
+	 * @param {Partial<ViewState>} changes
+	 * @param {boolean} replace
+	 */
+	goTo(changes, replace) {
+		this.page.navigate(changes, { replace });
+		// A line without code is not in the URL, so leaving it may change nothing there.
+		if (this.idleLine) this.show();
 	}
 
 	/** @param {number} step 1 for the next hottest, -1 for the one before. */
@@ -120,7 +132,7 @@ export class SourceView {
 		if (ranking.length === 0) return;
 		const at = ranking.findIndex(({ site, instruction }) => (site >= 0 ? site === this.site : instruction === this.instruction));
 		const { site, instruction } = ranking[at < 0 ? 0 : (at + step + ranking.length) % ranking.length];
-		this.page.navigate({ line: site < 0 ? "" : String(site), instruction: instruction < 0 ? "" : String(instruction) }, { replace: true });
+		this.goTo({ line: site < 0 ? "" : String(site), instruction: instruction < 0 ? "" : String(instruction) }, true);
 	}
 
 	/**
@@ -139,10 +151,14 @@ export class SourceView {
 	show() {
 		const { scope, profile, state } = this.page;
 		const { values, total } = scope.sums("samples");
-		const kernels = profile.kernels.filter(({ index }) => values[index] > 0).sort((a, b) => values[b.index] - values[a.index]);
-		const kernel = kernels.find(({ index }) => String(index) === state.kernel) ?? kernels[0];
-		byId("code").hidden = !kernel;
-		byId("no-code").hidden = Boolean(kernel);
+		// A chosen kernel stays chosen where a filter leaves it no samples: another's code would pass for its own.
+		const isChosen = (/** @type {Kernel} */ { index, instructions }) => String(index) === state.kernel && instructions > 0;
+		const kernels = profile.kernels.filter((one) => values[one.index] > 0 || isChosen(one)).sort((a, b) => values[b.index] - values[a.index]);
+		const kernel = kernels.find(isChosen) ?? kernels[0];
+		const hasCode = values[kernel?.index] > 0;
+		byId("code").hidden = !hasCode;
+		byId("no-code").hidden = hasCode;
+		byId("no-code").textContent = plainText(`The filters and switches leave no samples${kernel ? ` of ${kernel.name}` : ""}, so there is no code to show.`);
 		if (!kernel) return;
 		if (this.code?.scope !== scope || this.code.kernel !== kernel) {
 			this.code = new KernelCode(scope, kernel);
@@ -151,6 +167,7 @@ export class SourceView {
 			setOptions("source-kernel", kernels.map((one) => [String(one.index), label(one)]), String(kernel.index));
 			titled(byId("source-kernel"), kernel.full);
 		}
+		if (!hasCode) return;
 		this.choose(this.code, state);
 		this.idleLine = null;
 		this.showSource(this.code);
@@ -192,7 +209,7 @@ export class SourceView {
 
 	/** @param {KernelCode} code */
 	showSource(code) {
-		const { profile, navigate } = this.page;
+		const { profile } = this.page;
 		const { frames, head } = profile;
 		const file = this.idleLine?.file ?? frames[this.site]?.file ?? frames[code.hotLines[0]?.site]?.file ?? [...code.files.keys()][0];
 		byId("source-pane").hidden = file === undefined;
@@ -213,14 +230,15 @@ export class SourceView {
 		const row = (index) => {
 			const site = this.rowSites[index];
 			const own = code.lines.get(site);
-			const cells = [...this.gutter(code, own, most), make("span", "number line-number", String(numbers[index])), make("code", "", texts[numbers[index] - 1] ?? "")];
 			const inlined = code.sum((code.under.get(site) ?? []).filter((i) => code.scope.siteOf(i) !== site));
-			if (inlined.value > 0) cells.push(titled(make("span", "inlined quiet", `↳ ${marked(formatShare(inlined.value, code.total), inlined.estimated)}`), "In what is inlined or called at this line"));
+			const calls = make("span", "calls quiet", inlined.value > 0 && `↳ ${marked(formatShare(inlined.value, code.total), inlined.estimated)}`);
+			const cells = [...this.gutter(code, own, most), titled(calls, "In what is inlined or called at this line")];
+			cells.push(make("span", "number line-number", String(numbers[index])), make("code", "", texts[numbers[index] - 1] ?? ""));
 			return make("div", `code-row${site < 0 ? " no-code" : callers.has(site) ? " linked" : ""}`, ...cells);
 		};
 		/** @type {ListingContent["choose"]} */
 		const choose = (index, replace) => {
-			if (this.rowSites[index] >= 0) return navigate({ line: String(this.rowSites[index]), instruction: "" }, { replace });
+			if (this.rowSites[index] >= 0) return this.goTo({ line: String(this.rowSites[index]), instruction: "" }, replace);
 			this.idleLine = { file, line: numbers[index] };
 			return this.showSource(code);
 		};
@@ -235,7 +253,7 @@ export class SourceView {
 
 	/** @param {KernelCode} code */
 	showSass(code) {
-		const { profile, navigate } = this.page;
+		const { profile } = this.page;
 		const { scope, listing } = code;
 		const linked = code.under.get(this.site) ?? [];
 		const isLinked = new Set(linked);
@@ -254,14 +272,14 @@ export class SourceView {
 			const mix = code.sum([i]);
 			const cells = [...this.gutter(code, mix, most), make("span", "number line-number", formatOffset(offset[i])), make("code", "", text)];
 			if (!text && mix.value > 0) cells.push(make("span", "quiet", stallLabel(profile, rankStalls(mix.mix)[0])));
-			if (site >= 0) cells.push(make("span", "inlined quiet", lineLabels(profile, site).name));
+			if (site >= 0) cells.push(titled(make("span", "inlined quiet", make("bdi", "", lineLabels(profile, site).name)), lineLabels(profile, site).full));
 			return make("div", `code-row${isLinked.has(i) ? " linked" : ""}${isAfterGap ? " after-gap" : ""}`, ...cells);
 		};
 		/** @type {ListingContent["choose"]} */
 		const choose = (index, replace) => {
 			// The arrow keys pass over a heading.
 			const isUpwards = listing[index] < 0 && ~listing[index] === this.instruction && index > 0;
-			navigate({ line: "", instruction: String(listing[index] >= 0 ? listing[index] : listing[isUpwards ? index - 1 : index + 1]) }, { replace });
+			this.goTo({ line: "", instruction: String(listing[index] >= 0 ? listing[index] : listing[isUpwards ? index - 1 : index + 1]) }, replace);
 		};
 		/** @type {ListingContent["hover"]} */
 		const hover = (index) => {

@@ -1,6 +1,6 @@
 // What stands under the source view: the chosen line or instruction, what it waits for, and who calls it.
 
-import { byId, heading, limitedList, make, makeButton, refill } from "../common/dom.js";
+import { byId, heading, limitedList, make, makeButton, refill, titled } from "../common/dom.js";
 import { formatCount, formatShare, formatValue, marked } from "../common/format.js";
 import { groupBy, sumOf } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "../model/code.js";
@@ -16,25 +16,27 @@ import { stallTable } from "./stalls.js";
  * @param {Page} page
  * @param {KernelCode} code
  * @param {number[]} instructions
- * @returns {HTMLElement[]} What they wait for or, in the view of causes, what they hold up.
+ * @param {boolean} asCause
+ * @returns {HTMLElement[]} What they hold up, or else what they wait for.
  */
-function waitSection({ profile, state, navigate }, code, instructions) {
+function waitSection({ profile, state, navigate }, code, instructions, asCause) {
 	const own = new Set(instructions);
-	const waits = (profile.code.waits()[code.kernel.index] ?? []).filter((wait) => own.has(state.caused ? wait.cause : wait.waiter));
-	const others = [...groupBy(waits, (wait) => (state.caused ? wait.waiter : wait.cause))].map(([other, group]) => ({
+	const waits = (profile.code.waits()[code.kernel.index] ?? []).filter((wait) => own.has(asCause ? wait.cause : wait.waiter) && code.scope.samplesOfWait(wait) > 0);
+	const others = [...groupBy(waits, (wait) => (asCause ? wait.waiter : wait.cause))].map(([other, group]) => ({
 		other,
-		samples: sumOf(group, (wait) => wait.samples) * code.scale,
-		estimated: code.isScaled || group.some(({ cause }) => profile.code.flags[cause] & (INSTRUCTION_FLAGS.estimated | INSTRUCTION_FLAGS.blameEstimated)),
+		samples: sumOf(group, (wait) => code.scope.samplesOfWait(wait)) * code.scale,
+		estimated: code.isScaled || code.scope.isCoarse || group.some(({ cause }) => profile.code.flags[cause] & (INSTRUCTION_FLAGS.estimated | INSTRUCTION_FLAGS.blameEstimated)),
 	}));
 	if (others.length === 0) return [];
 	/** @type {(link: (typeof others)[0]) => HTMLElement} */
 	const row = ({ other, samples, estimated }) => {
 		const site = code.scope.siteOf(other);
-		const text = make("span", "text", make("code", "", profile.code.label(other)), make("span", "quiet", site < 0 ? "" : ` at ${lineLabels(profile, site).name}`));
+		const text = make("span", "text wraps", titled(make("code", "", profile.code.label(other)), profile.code.label(other)));
+		if (site >= 0) text.append(titled(make("span", "quiet", ` at ${lineLabels(profile, site).name}`), lineLabels(profile, site).full));
 		return makeButton("child-row wait-row", () => navigate({ line: "", instruction: String(other) }), make("span", "number", marked(formatCount(samples), estimated)), text);
 	};
 	others.sort((a, b) => b.samples - a.samples);
-	return [heading(state.caused ? "Holds up" : "Waits for", state.notIssued ? "In all samples." : ""), limitedList(others, 3, "instructions", (shown) => shown.map(row))];
+	return [heading(asCause ? "Holds up" : "Waits for", state.notIssued ? "In all samples." : ""), limitedList(others, 3, "instructions", (shown) => shown.map(row))];
 }
 
 /**
@@ -60,7 +62,8 @@ function inlineSection({ profile, navigate }, code, site, instructions) {
 		const { site: line } = profile.frames[frame];
 		const label = frameLabel(profile, frame);
 		const name = line < 0 ? label : makeButton("link", () => navigate({ line: String(line), instruction: "" }), label);
-		return make("p", "text", name, " ", make("code", "quiet", sourceText(profile, frame)));
+		const text = sourceText(profile, frame);
+		return titled(make("p", "text wraps", name, " ", titled(make("code", "quiet", text), text)), line < 0 ? label : lineLabels(profile, frame).full);
 	};
 	/** @type {(chain: (typeof chains)[0]) => HTMLElement} */
 	const row = ({ frames, value, estimated }) => make("div", "chain", make("span", "number", marked(formatShare(value, code.total), estimated)), make("div", "", ...frames.map(step)));
@@ -83,7 +86,7 @@ export function showCodeDetail(page, code, site, instruction) {
 	const columns = [
 		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : [])],
 		[...inlineSection(page, code, site, instructions), ...callerSection(page, code.kernel, 1)],
-		[...waitSection(page, code, instructions), ...adviceSection(page, code.kernel)],
+		[...[page.state.caused, !page.state.caused].flatMap((asCause) => waitSection(page, code, instructions, asCause)), ...adviceSection(page, code.kernel)],
 	];
 	refill(byId("code-detail"), columns.map((content) => make("div", "", ...content)));
 }

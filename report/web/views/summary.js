@@ -44,7 +44,7 @@ function topFindings(page) {
 	const findings = allFindings(profile).slice(0, TOP_FINDINGS).map(({ kernel, advice }) => {
 		const share = marked(formatShare(advice.samples, whole.sums("samples").total), advice.estimated);
 		const where = [...new Set([advice.places[0]?.label, kernel.name])].filter(Boolean).join(" in ");
-		return titled(row(share, advice.title, where, () => placeState(profile, kernel, advice.places[0])), `${advice.meaning}\n${advice.remedy}`);
+		return titled(row(share, advice.title, where, () => placeState(page, kernel, advice.places[0])), `${where}\n${advice.meaning}\n${advice.remedy}`);
 	});
 	if (findings.length > 0) return ["Top findings, by share of all samples", findings];
 	const metric = /** @type {Metric[]} */ (["time", "samples", "launches"]).find((one) => profile.metrics.includes(one));
@@ -53,23 +53,23 @@ function topFindings(page) {
 	const kernels = profile.kernels.filter(({ index }) => values[index] > 0).sort((a, b) => values[b.index] - values[a.index]);
 	const rows = kernels.slice(0, TOP_FINDINGS).map((kernel) => {
 		const share = marked(formatShare(values[kernel.index], total), isTotalEstimated(whole, kernel, metric));
-		return row(share, kernel.name, "", () => ({ tab: "kernels", kernel: String(kernel.index) }));
+		return row(share, kernel.name, "", () => ({ ...page.filtersKeeping(kernel, metric), tab: "kernels", search: "", kernel: String(kernel.index) }));
 	});
 	return [`Top kernels, by share of all ${metric}`, rows];
 }
 
 /** @param {Page} page */
 export function showSummary(page) {
-	const { title, facts, verdict, warnings, filtered } = page.profile.head;
+	const { title, facts, verdict, warnings, filters } = page.profile.head;
 	document.title = title;
 	titled(byId("title"), title).textContent = plainText(title);
-	byId("facts").append(...factItems(filtered ? [...facts, ["Filtered", "on the command line"]] : facts));
+	byId("facts").append(...factItems(filters ? [...facts, ["Filtered", filters]] : facts));
 	byId("verdict").textContent = verdict.text;
 	byId("verdict").className = verdict.bound ? "" : "quiet";
 	if (verdict.gpus.length > 1) byId("busy").append(...busyMeters(verdict.gpus));
-	for (const lead of verdict.leads) {
-		const metric = lead.includes("idle time") ? "idle" : "cpu";
-		const link = makeButton("link text", () => page.navigate({ tab: "graph", metric, zoom: "", frame: "" }), lead);
+	for (const [index, subject] of verdict.lead_subjects.entries()) {
+		const [lead, { metric }] = [verdict.leads[index], subject];
+		const link = makeButton("link text", () => page.showSubject(subject), lead);
 		byId("leads").append(make("li", "", titled(link, `${lead}\nClick for the flame graph of the metric ${metric}.`)));
 	}
 	const [label, rows] = topFindings(page);

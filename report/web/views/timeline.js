@@ -1,6 +1,6 @@
 // The strip of busy time, on which the user selects a range.
 
-import { byId, make, titled } from "../common/dom.js";
+import { byId, make, plainText, titled } from "../common/dom.js";
 import { formatNumber, formatShare, marked } from "../common/format.js";
 import { busyShare, formatRange } from "../model/time_range.js";
 import { HealthStrip } from "./health.js";
@@ -23,8 +23,10 @@ export class Timeline {
 	/**
 	 * @param {Profile} profile
 	 * @param {Navigate} navigate
+	 * @param {(range: StepRange) => string} optionsOf What selects it on the command line.
 	 */
-	constructor(profile, navigate) {
+	constructor(profile, navigate, optionsOf) {
+		this.optionsOf = optionsOf;
 		const { timeline, places } = profile.head;
 		this.timeline = timeline;
 		this.navigate = navigate;
@@ -149,10 +151,10 @@ export class Timeline {
 		const { scope, timeline } = this;
 		if (!scope) return;
 		[...this.strip.children].forEach((bar, step) => bar.classList.toggle("outside", range !== null && (step < range.from || step >= range.to)));
-		const text = range && formatRange(range, timeline.stepNs);
+		const text = range && formatRange(range, timeline.stepNs) && this.optionsOf(range);
 		const hint = timeline.lack ? "use --time to select" : "drag to select a range";
 		byId("strip-title").textContent = this.hasBusy ? `GPU ${range ? busyText(busyShare(scope, range)) : "busy"}` : this.metric;
-		byId("range").textContent = text ? `--time ${text}` : `0 to ${formatNumber(timeline.durationNs, "time")}: ${hint}`;
+		byId("range").textContent = plainText(text || `0 to ${formatNumber(timeline.durationNs, "time")}: ${hint}`);
 		byId("all-time").hidden = !range;
 	}
 }
