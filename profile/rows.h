@@ -173,6 +173,21 @@ struct host_sum_row {
 	int64_t cell_id, stack_id, slice, amount, weight, stacks;
 };
 
+enum stretch_kind {
+	STRETCH_WITHDRAWN,
+	STRETCH_ORDINARY,
+	STRETCH_GAP,
+	STRETCH_KERNEL,
+	STRETCH_KINDS
+};
+
+struct stretch_row {
+	int64_t id, kind, gpu_id, wall_start_ns, from_ns, to_ns;
+	int64_t at_ns, duration_ns, usual_ns, alike, period_ns, is_timed;
+	int64_t shape_id, process_id, thread, state, stack_id, omitted_events;
+	struct blob events;
+};
+
 struct cubin_row {
 	int64_t id;
 	const char *hash;
@@ -239,6 +254,7 @@ struct source_row {
 	T(range_sum, "nnnn", 3)                                                                    \
 	T(host_cell, "#nnttnn", 0)                                                                 \
 	T(host_sum, "nnnnnn", 3)                                                                   \
+	T(stretch, "#nnnnnnnnnnnnnnnnnb", 0)                                                       \
 	T(cubin, "#tnb", 0)                                                                        \
 	T(function, "#ntninn", 0)                                                                  \
 	T(sass, "#ntb", 0)                                                                         \

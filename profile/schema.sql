@@ -119,6 +119,21 @@ CREATE TABLE host_sum(
 	amount INTEGER NOT NULL, weight INTEGER NOT NULL, stacks INTEGER NOT NULL,
 	PRIMARY KEY(slice, cell_id, stack_id)) WITHOUT ROWID;
 
+-- What the flight recorder kept in full (docs/internals/spikes.md): the time from `from_ns` to
+-- `to_ns`, around a gap (`kind` 2) or a kernel (3) at `at_ns`, or of ordinary steps (1). Kind 0 is
+-- an empty place. A time plus `wall_start_ns` is Unix time. There were `alike` such gaps or kernels,
+-- `period_ns` apart if they were regular. Unless `is_timed`, a gap is a pause between launch calls.
+-- `thread` of `process_id`, in `state` at `stack_id`, held the GPU up or launched the kernel of
+-- `shape_id`; each may be 0. profile/stretch_events.h has the states and the format of `events`.
+CREATE TABLE stretch(
+	id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, gpu_id INTEGER NOT NULL,
+	wall_start_ns INTEGER NOT NULL, from_ns INTEGER NOT NULL, to_ns INTEGER NOT NULL,
+	at_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL, usual_ns INTEGER NOT NULL,
+	alike INTEGER NOT NULL, period_ns INTEGER NOT NULL, is_timed INTEGER NOT NULL,
+	shape_id INTEGER NOT NULL, process_id INTEGER NOT NULL, thread INTEGER NOT NULL,
+	state INTEGER NOT NULL, stack_id INTEGER NOT NULL, omitted_events INTEGER NOT NULL,
+	events BLOB NOT NULL);
+
 CREATE TABLE cubin(id INTEGER PRIMARY KEY, hash TEXT NOT NULL, size INTEGER NOT NULL, zstd BLOB NOT NULL);
 -- A function as CUPTI names it in samples. `cubin_id` is 0 if its cubin is unknown, or if it
 -- is `ambiguous`: several cubins have that name and checksum.

@@ -217,6 +217,7 @@ static void drop_other_gpus(const struct filter *filter, struct recording *recor
 	vec_keep(row, &recording->busy, admits_gpu(filter, recording, row->gpu_id));
 	vec_keep(row, &recording->health, admits_gpu(filter, recording, row->gpu_id));
 	vec_keep(row, &recording->other_process, admits_gpu(filter, recording, row->gpu_id));
+	vec_keep(row, &recording->stretch, admits_gpu(filter, recording, row->gpu_id));
 	vec_keep(row, &recording->usage, admits_gpu(filter, recording, row->gpu_id));
 	vec_keep(row, &recording->timing, admits_gpu(filter, recording, row->gpu_id));
 	vec_keep(row, &recording->host_sum,

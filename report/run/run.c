@@ -23,6 +23,18 @@ static struct error *leave_out(struct run *run, struct error *error)
 			    "Its recorder was cut off before it had written anything.");
 }
 
+static bool keeps_stretch(const void *context, const struct kept_stretch *stretch)
+{
+	const struct filter *filter = context;
+	static const struct kernel none = { .symbol = "", .name = "", .short_name = "" };
+	if (filter->has_time && (stretch->at_ns >= filter->to_ns ||
+				 stretch->at_ns + stretch->duration_ns <= filter->from_ns))
+		return false;
+	return stretch->kind == STRETCH_ORDINARY ||
+	       filter_admits(filter, stretch->kernel ?: &none,
+			     stretch->stack ?: &(const struct path){ 0 });
+}
+
 static struct error *add_file(struct run *run, const char *path, bool may_leave_out)
 {
 	struct stat status;
@@ -50,6 +62,11 @@ static struct error *add_file(struct run *run, const char *path, bool may_leave_
 	TRY(join_recording(&run->profile, recording));
 	if (run->wants_steps)
 		TRY(run_steps_end(&run->steps, &run->profile));
+	if (run->wants_steps || run->wants_events)
+		TRY(run_stretches_add(
+			&run->stretches, recording, run->recordings.count - 1,
+			&(struct stretch_choice){ keeps_stretch, &run->filter, run->wants_events },
+			&run->profile));
 	time_range_finish(recording);
 	TRY(gpu_spans_add(&run->spans, recording));
 	return recording_shrink(recording);
@@ -155,6 +172,7 @@ void run_deinit(struct run *run)
 	vec_each(recording, &run->recordings)
 		recording_deinit(recording);
 	vec_free(&run->recordings);
+	run_stretches_deinit(&run->stretches);
 	run_steps_deinit(&run->steps);
 	free(TAKE(run->shell_words));
 	vec_free(&run->spans);

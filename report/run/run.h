@@ -4,16 +4,20 @@
 #include "report/run/filter.h"
 #include "report/run/gpu_time.h"
 #include "report/steps/steps.h"
+#include "report/stretches/stretches.h"
 
 /* All zeroes is an empty one. */
 struct run {
 	/* Set before the load. */
 	struct filter filter;
 	bool wants_steps;
+	/* Either these or the steps bring `stretches`; only these bring all their events. */
+	bool wants_events;
 	/* Those that the filter let through, each after recording_shrink. */
 	VEC(struct recording) recordings;
 	struct profile profile;
 	struct run_steps steps; /* empty unless they were wanted */
+	struct run_stretches stretches;
 	/* Its paths as they are typed, each after a space; "" for the default. A long list is cut.
 	 */
 	char *shell_words;

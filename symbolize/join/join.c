@@ -198,6 +198,13 @@ static struct error *run_join(struct join *join)
 	return NULL;
 }
 
+static void forget_names(struct join *join)
+{
+	free(join->locations);
+	free(join->stacks);
+	vec_free(&join->named_frames);
+}
+
 struct error *join_recording(struct profile *profile, const struct recording *recording)
 {
 	struct join join = { .profile = profile, .recording = recording };
@@ -209,8 +216,30 @@ struct error *join_recording(struct profile *profile, const struct recording *re
 	table_deinit(&join.pools);
 	time_weights_deinit(&join.weights);
 	free(join.timing);
-	free(join.locations);
-	free(join.stacks);
-	vec_free(&join.named_frames);
+	forget_names(&join);
 	return error ? error_wrap(error, "%s", recording->path) : NULL;
+}
+
+struct stack_namer {
+	struct join join;
+};
+
+struct stack_namer *stack_namer_open(struct profile *profile, const struct recording *recording)
+{
+	struct stack_namer *namer = malloc(sizeof(*namer));
+	if (namer)
+		namer->join = (struct join){ .profile = profile, .recording = recording };
+	return namer;
+}
+
+struct error *stack_namer_name(struct stack_namer *namer, int64_t stack_id,
+			       const struct kernel *kernel, const struct path **ret)
+{
+	return join_stack(&namer->join, stack_id, kernel, ret);
+}
+
+void stack_namer_close(struct stack_namer *namer)
+{
+	forget_names(&namer->join);
+	free(namer);
 }
