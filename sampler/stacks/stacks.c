@@ -38,11 +38,13 @@ void stack_store_deinit(struct stack_store *store)
 static struct error *notice_runtimes(struct stack_reader *reader, const struct code_place *place,
 				     uint64_t address)
 {
-	const struct go_function *cgo = place ? &place->module->cgo_switch : NULL;
-	if (cgo && cgo->start && !reader->cgo.size)
+	if (!place)
+		return NULL;
+	const struct go_function *cgo = &place->module->cgo_switch;
+	if (cgo->start && !reader->cgo.size)
 		reader->cgo = (struct cgo_switch){ address - place->address + cgo->start,
 						   cgo->end - cgo->start };
-	if (!place || !place->module->holds_python || reader->has_met_python)
+	if (!place->module->holds_python || reader->has_met_python)
 		return NULL;
 	reader->has_met_python = true;
 	struct python_runtime *runtime = &reader->python.runtime;

@@ -49,7 +49,8 @@ static char form_in_map(unsigned map, uint8_t opcode)
 {
 	if (map == 1)
 		return two_byte_forms[opcode];
-	return map == 3 ? 'B' : map == 2 || map == 5 || map == 6 ? 'm' : 'x';
+	static const char forms[] = "xxmBxmmx";
+	return forms[MIN(map, 7)];
 }
 
 static char read_opcode(struct cursor *code, uint8_t first, unsigned *opcode_ret)
