@@ -149,7 +149,7 @@ const char *remedy_for(enum host_cause cause)
 	case CAUSE_COPY:
 		return "Copy from pinned memory without waiting: in PyTorch, pin_memory=True and non_blocking=True.";
 	case CAUSE_READ_BACK:
-		return "Keep values on the GPU, and read them, as .item() does, only every so many steps.";
+		return "Keep values on the GPU, and read them only every so many steps.";
 	case CAUSE_ALLOCATION:
 		return "Reuse buffers. In PyTorch, drop empty_cache() and try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
 	case CAUSE_LOADER:

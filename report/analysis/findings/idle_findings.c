@@ -62,6 +62,14 @@ static double percent_of_idle(const struct findings *findings, double ns)
 	return 100 * ns / fmax(findings->step.mean.idle_ns, 1);
 }
 
+static const char *place_of(enum host_cause cause)
+{
+	return cause == CAUSE_LOADER	    ? ", in the data loader"
+	       : cause == CAUSE_ALLOCATION  ? ", in cudaMalloc or cudaFree"
+	       : cause == CAUSE_COMPILATION ? ", in a compiler"
+					    : "";
+}
+
 static struct error *add_caller(struct findings *findings, const struct step_caller *caller)
 {
 	const char *state = caller->activity->symbol, *remedy = remedy_for(caller->cause);
@@ -77,10 +85,10 @@ static struct error *add_caller(struct findings *findings, const struct step_cal
 			FINDING_HOST, caller->ns,
 			arena_format(
 				&findings->texts,
-				"%.0f%% of the idle time: %s. The GPU waits for that for %s.%s%s",
+				"The GPU waits for the host for %s, %.0f%% of the idle time: %s%s.%s%s",
+				cost_phrase(findings, caller->ns).text,
 				percent_of_idle(findings, caller->ns), caller_phrase(caller).text,
-				cost_phrase(findings, caller->ns).text, *helpers ? " " : "",
-				helpers),
+				place_of(caller->cause), *helpers ? " " : "", helpers),
 			remedy, IDLE_ARGUMENTS, .site = caller->site, .metric = METRIC_IDLE });
 }
 
@@ -123,9 +131,9 @@ static struct error *add_scattered(struct findings *findings, struct remainder r
 			FINDING_HOST, rest.ns,
 			arena_format(
 				&findings->texts,
-				"%.0f%% of the idle time is spread over many callers, most of all %s. The GPU waits for them for %s.",
-				percent_of_idle(findings, rest.ns), caller_phrase(rest.first).text,
-				cost_phrase(findings, rest.ns).text),
+				"The GPU waits for many small things of the host for %s, %.0f%% of the idle time: most of all %s.",
+				cost_phrase(findings, rest.ns).text,
+				percent_of_idle(findings, rest.ns), caller_phrase(rest.first).text),
 			NULL, IDLE_ARGUMENTS, .site = rest.first->site, .metric = METRIC_IDLE });
 }
 
@@ -143,9 +151,9 @@ static enum host_cause cause_of_wait(const struct step_caller *wait, const step_
 
 static const char *name_of_wait(enum host_cause cause)
 {
-	return cause == CAUSE_READ_BACK ? "reads a value back from the GPU"
+	return cause == CAUSE_READ_BACK ? "reads a value back from the GPU, as .item() does,"
 	       : cause == CAUSE_COPY ? "makes a copy that blocks, as one from pageable memory does,"
-	       : cause == CAUSE_ALLOCATION ? "allocates or frees GPU memory"
+	       : cause == CAUSE_ALLOCATION ? "calls cudaMalloc or cudaFree"
 					   : "synchronises";
 }
 

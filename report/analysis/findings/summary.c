@@ -186,6 +186,7 @@ json_t *summary_step_json(const struct summary *summary)
 	json_put(&object, "estimated", json_boolean(step->is_estimate));
 	json_put(&object, "launches", json_real(step->launches));
 	json_put(&object, "marker", json_bytes(typical->marker, strnlen(typical->marker, 200)));
+	json_put(&object, "is_optimizers", json_boolean(step->is_optimizers));
 	json_put(&object, "from_ms", json_real(typical->from_ns / 1e6));
 	json_put(&object, "to_ms", json_real(typical->to_ns / 1e6));
 	json_put(&object, "warm_up_steps", json_count(typical->warm_up.steps));

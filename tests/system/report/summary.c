@@ -31,11 +31,11 @@ static void assert_near(double value, double truth, double percent)
 	cr_assert(fabs(value / truth - 1) <= percent / 100, "%g is not %g", value, truth);
 }
 
-/* The host queues all steps at once, so a busy machine does not change the GPU's times. */
-static void assert_true_step(const json_t *result)
+/* The host runs far ahead, so a step is the sum of its kernels, even on a busy machine. */
+static void assert_true_step(const json_t *result, double true_ms)
 {
 	const json_t *step = value_at(result, "step");
-	assert_near(step_ms(result), real_at(json_of(recorded.output), "step_ms"), 2);
+	assert_near(step_ms(result), true_ms, 2);
 	assert_near(real_at(step, "compute_ms") + real_at(step, "communication_ms") +
 			    real_at(step, "transfer_ms") + real_at(step, "idle_ms"),
 		    step_ms(result), 0.01);
@@ -75,7 +75,7 @@ static const char *output_of_command(const json_t *finding)
 Test(summary, the_step_is_the_optimizers_unless_another_is_named)
 {
 	json_t *result = train("", "ranks=2 steps=30 accumulate=4 ranges=1 log=5");
-	assert_true_step(result);
+	assert_true_step(result, 4 * 17.28 + 2 + 0.72);
 	assert_near(step_ms(summary("--step '^step [0-9]+'")), step_ms(result), 0.01);
 	assert_near(step_ms(summary("--step pass")), step_ms(result) / 4, 0.01);
 	assert_near(step_ms(summary("--step cross_entropy")), step_ms(result) / 4, 2);
@@ -87,13 +87,15 @@ Test(summary, the_step_is_the_optimizers_unless_another_is_named)
 Test(summary, a_replayed_graph_has_steps_and_its_warm_up_is_left_out)
 {
 	json_t *result = train("", "ranks=2 steps=40 compute=54000 graph=1 warm_up=1000000");
-	assert_true_step(result);
+	assert_true_step(result, 54 + 2);
 	assert_contains(output_of("\"$GPUSAMPLE\" summary"), "warm-up");
 }
 
 Test(summary, lengths_may_vary)
 {
-	assert_true_step(train("", "ranks=2 steps=120 vary=50"));
+	json_t *result = train("", "steps=120 vary=50");
+	const json_t *gpu = json_array_get(value_at(read_truth(), "devices"), 0);
+	assert_true_step(result, (double)number_at(gpu, "busy_ns") / 120e6);
 }
 
 Test(summary, one_slow_loader_is_named_with_its_rank_and_line)
@@ -128,18 +130,28 @@ Test(summary, a_slow_gpu_is_named_also_where_kernels_are_timed_in_windows)
 		1);
 }
 
+Test(summary, without_kernel_times_the_step_is_an_estimate_without_parts)
+{
+	const json_t *step =
+		value_at(train("--kernel-times off", "steps=40 accumulate=2 item=1"), "step");
+	assert_near(real_at(step, "launches"), 2 * 18 + 5, 2);
+	cr_assert(json_is_true(value_at(step, "estimated")) &&
+		  json_is_null(value_at(step, "idle_ms")));
+	assert_contains(recorded.errors, "A step takes about ");
+}
+
 Test(summary, a_read_back_and_a_blocking_copy_are_named)
 {
 	require_root();
 	json_t *result = train("", "steps=30 item=10000 pageable=16000");
-	finding_with(result, "host", "reads a value back from the GPU in log_loss (training.cu:");
+	finding_with(result, "host", ".item() does, in log_loss (training.cu:");
 	finding_with(result, "transfer", "[copy host to device] in copy_batch (training.cu:");
 }
 
 Test(summary, so_are_allocations_in_the_step)
 {
 	require_root();
-	finding_with(train("", "steps=30 malloc=10000"), "host", "frees GPU memory in grow_buffer");
+	finding_with(train("", "steps=30 malloc=10000"), "host", "cudaFree in grow_buffer");
 }
 
 Test(summary, and_tiny_launches)
