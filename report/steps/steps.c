@@ -81,7 +81,7 @@ static struct error *take_marker(const struct finder *finder, const struct marke
 		finder->profile,
 		recording_row(finder->recording, kernel, marker->shape->kernel_id)->symbol);
 	TRY_ALLOC(kernel);
-	gpu->marker = kernel->short_name;
+	gpu->marker = kernel->name;
 	gpu->is_optimizers = marker->is_optimizers;
 	gpu->count = (uint64_t)sum->steps;
 	gpu->mean = mean_of(sum);

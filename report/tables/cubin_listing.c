@@ -2,6 +2,7 @@
 
 #include "base/output_file.h"
 #include "report/output/json.h"
+#include "report/output/name_cell.h"
 #include "symbolize/host/demangle.h"
 
 struct walk {
@@ -136,6 +137,16 @@ static bool has_lines(const struct cubin *cubin)
 	return cubin_section(cubin, ".debug_line");
 }
 
+static struct error *name_functions(const struct cubin *cubin, struct short_names *names)
+{
+	vec_each(function, &cubin->functions) {
+		AUTO_FREE char *name = demangle(cubin_callee_symbol(function->symbol));
+		TRY_ALLOC(name);
+		TRY(short_names_add(names, name));
+	}
+	return short_names_finish(names);
+}
+
 static struct error *print_row(const struct selected_cubin *item, void *context)
 {
 	const struct cubin *cubin = item->cubin;
@@ -148,7 +159,9 @@ static struct error *print_row(const struct selected_cubin *item, void *context)
 	fprintf(out, "%5zu  %-8s %12s  %-7s %7zu  %s\n", item->number, architecture_of(item).text,
 		text_count(cubin->image.size).text, packing_names[item->entry->compression],
 		count_kernels(cubin), has_lines(cubin) ? "yes" : "no");
-	size_t width = text_terminal_width(out);
+	CLEANUP(short_names_deinit) struct short_names names = { 0 };
+	if (item->listing->with_functions)
+		TRY(name_functions(cubin, &names));
 	vec_each(function, &cubin->functions) {
 		if (!item->listing->with_functions ||
 		    !item->selected[cubin_function_number(cubin, function)])
@@ -156,12 +169,10 @@ static struct error *print_row(const struct selected_cubin *item, void *context)
 		AUTO_FREE char *name = demangle(cubin_callee_symbol(function->symbol));
 		TRY_ALLOC(name);
 		/* An embedded callee stands below its kernel. */
-		size_t indent =
-			(size_t)fprintf(out, "%5s  %-8s %12s  %s", "", kind_of(function),
-					text_count(function->size).text,
-					cubin_owner(cubin, function) == function ? "" : "  ");
-		text_print(out, name, width ? MAX(width, 2 * indent) - indent : 0);
-		fputc('\n', out);
+		int indent = fprintf(out, "%5s  %-8s %12s  %s", "", kind_of(function),
+				     text_count(function->size).text,
+				     cubin_owner(cubin, function) == function ? "" : "  ");
+		name_cell_print((struct name_cell){ .name = name, .names = &names }, indent, out);
 	}
 	return NULL;
 }

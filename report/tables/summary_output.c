@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/communication.h"
+#include "report/output/name_cell.h"
 
 enum {
 	WIDEST = 110,
@@ -43,8 +44,9 @@ static size_t width_of(FILE *out)
 	return columns ? MIN(MAX(columns, 40) - 1, WIDEST) : WIDEST;
 }
 
-static struct error *print_basis(const struct job_step *step, FILE *out)
+static struct error *print_basis(const struct findings *findings, FILE *out)
 {
+	const struct job_step *step = &findings->step;
 	const struct gpu_steps *gpu = step->typical;
 	char warm_up[128] = "", compilation[128] = "", end[64] = "";
 	if (steps_start_late(gpu) && gpu->warm_up.steps)
@@ -65,9 +67,9 @@ static struct error *print_basis(const struct job_step *step, FILE *out)
 		snprintf(end, sizeof(end), " Nothing after %s counts.",
 			 text_duration(gpu->to_ns).text);
 	AUTO_FREE char *text = text_format(
-		"That is the mean of %s steps of %s kernels, from one %.60s to the next.%s%s%s",
+		"That is the mean of %s steps of %s kernels, from one %s to the next.%s%s%s",
 		text_count(step->count).text, text_count((uint64_t)llround(step->launches)).text,
-		gpu->marker, warm_up, compilation, end);
+		kernel_phrase(findings, gpu->marker).text, warm_up, compilation, end);
 	TRY_ALLOC(text);
 	text_print_wrapped(out, text, width_of(out), 0);
 	return NULL;
@@ -104,7 +106,7 @@ static void print_no_finding(const struct summary *summary, FILE *out)
 		if (!is_compute(work))
 			continue;
 		fputs("The largest kernel is ", out);
-		text_print(out, work->kernel->short_name, 60);
+		text_print(out, kernel_phrase(findings, work->kernel->name).text, 0);
 		fprintf(out, ", with %s. For its lines and stalls, run: gpusample annotate",
 			cost_phrase(findings, work->ns).text);
 		text_print(out, findings->run->shell_words, 0);
@@ -127,7 +129,7 @@ static void print_gpu(const struct gpu_steps *gpu, bool has_ranks, FILE *out)
 		fprintf(out, "%7s", "-");
 	else
 		fprintf(out, "%7" PRId64, has_ranks ? gpu->rank : gpu->pid);
-	fprintf(out, " %9s", step);
+	int used = 7 + fprintf(out, " %9s", step);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		struct short_text text = { "-" };
 		if (gpu->has_parts && gpu->count)
@@ -135,13 +137,13 @@ static void print_gpu(const struct gpu_steps *gpu, bool has_ranks, FILE *out)
 		else if (gpu->has_parts)
 			snprintf(text.text, sizeof(text.text), "%s%.0f%%",
 				 gpu->is_estimate ? "~" : "", 100 * parts[i] / mean->ns);
-		fprintf(out, " %*s", widths[i], text.text);
+		used += fprintf(out, " %*s", widths[i], text.text);
 	}
-	if (gpu->idle.count && mean->idle_ns >= 0.01 * mean->ns) {
-		fputs("  ", out);
-		text_print(out, caller_phrase(gpu->idle.items).text, MAX(width_of(out), 85) - 65);
-	}
-	fputc('\n', out);
+	if (gpu->idle.count && mean->idle_ns >= 0.01 * mean->ns)
+		name_cell_print((struct name_cell){ caller_phrase(gpu->idle.items).text },
+				used + fprintf(out, "  "), out);
+	else
+		fputc('\n', out);
 }
 
 static struct error *print_gpus(const struct findings *findings, size_t rows, FILE *out)
@@ -166,7 +168,7 @@ struct error *summary_print(const struct summary *summary, size_t rows, FILE *ou
 	const struct findings *findings = &summary->findings;
 	text_print_wrapped(out, summary->step, width_of(out), 0);
 	if (findings->step.count)
-		TRY(print_basis(&findings->step, out));
+		TRY(print_basis(findings, out));
 	text_print_wrapped(out, summary->verdict, width_of(out), 0);
 	if (findings->list.count)
 		fputs("\nWhat a fix could win:\n", out);
@@ -195,17 +197,20 @@ static json_t *gpu_json(const struct gpu_steps *gpu)
 	return object;
 }
 
-static json_t *kernels_json(const struct job_step *step)
+static json_t *kernels_json(const struct findings *findings)
 {
+	const struct job_step *step = &findings->step;
 	json_t *kernels = json_array();
 	if (!step->typical)
 		return kernels;
 	vec_each(work, &step->typical->work) {
-		const char *name = work->kernel->short_name;
 		if (is_compute(work) && json_array_size(kernels) < MOST_KERNELS)
-			json_push(&kernels,
-				  json_pack("{so sf}", "name", json_bytes(name, strnlen(name, 100)),
-					    "share", work->ns / fmax(step->typical->mean.ns, 1)));
+			json_push(
+				&kernels,
+				json_pack(
+					"{so sf}", "name",
+					json_text(kernel_phrase(findings, work->kernel->name).text),
+					"share", work->ns / fmax(step->typical->mean.ns, 1)));
 	}
 	return kernels;
 }
@@ -262,10 +267,10 @@ struct error *summary_print_json(const struct summary *summary, size_t rows, boo
 	AUTO_JSON json_t *object = json_pack(
 		"{so so ss? so so so so so s{si sI si}}", "step", summary_step_json(summary),
 		"shares", shares, "bound", summary->bound, "verdict", json_text(summary->verdict),
-		"findings", summary_findings_json(summary), "kernels", kernels_json(step), "ranks",
-		ranks, "warnings", json_warnings(&findings->run->profile), "left_out", "findings",
-		0, "ranks", (json_int_t)(findings->run->steps.gpus.count - gpus.count), "warnings",
-		0);
+		"findings", summary_findings_json(summary), "kernels",
+		kernels_json(&summary->findings), "ranks", ranks, "warnings",
+		json_warnings(&findings->run->profile), "left_out", "findings", 0, "ranks",
+		(json_int_t)(findings->run->steps.gpus.count - gpus.count), "warnings", 0);
 	TRY_ALLOC(object);
 	if (is_bounded)
 		TRY(shorten(object));

@@ -192,17 +192,21 @@ static struct error *choose_words(const struct word_index *index, const word_lis
 	return NULL;
 }
 
-static struct error *print_words(const struct word_index *index, const word_list *words, FILE *out)
+static struct error *print_words(const struct word_index *index, const word_list *words,
+				 bool is_template, FILE *out)
 {
 	AUTO_FREE bool *is_chosen = calloc(words->count + 1, sizeof(bool));
 	TRY_ALLOC(is_chosen);
 	TRY(choose_words(index, words, is_chosen));
-	fputs(ELLIPSIS, out);
+	if (!is_template && !memchr(is_chosen, true, words->count))
+		return NULL;
+	fputs(is_template ? "<" ELLIPSIS : "(" ELLIPSIS, out);
 	for (size_t at = 0; at < words->count; at++) {
 		if (is_chosen[at])
 			fprintf(out, "%.*s" ELLIPSIS, (int)words->items[at].length,
 				words->items[at].text);
 	}
+	fputc(is_template ? '>' : ')', out);
 	return NULL;
 }
 
@@ -216,9 +220,7 @@ static struct error *print_member(const struct word_index *index, const struct m
 	    holders_of(index, member->arguments, member->arguments_length)->count == 1) {
 		fwrite(member->arguments, 1, member->arguments_length, out);
 	} else {
-		fputc(hole ? '<' : '(', out);
-		TRY(print_words(index, &member->words, out));
-		fputc(hole ? '>' : ')', out);
+		TRY(print_words(index, &member->words, hole, out));
 	}
 	fputs(hole ? hole + strlen(ARGUMENTS) : "", out);
 	return NULL;

@@ -17,6 +17,12 @@ void findings_deinit(struct findings *findings)
 {
 	vec_free(&findings->list);
 	arena_deinit(&findings->texts);
+	short_names_deinit(&findings->kernel_names);
+}
+
+struct fitted_name kernel_phrase(const struct findings *findings, const char *name)
+{
+	return short_name(&findings->kernel_names, name, NAME_IN_PROSE);
 }
 
 /* So that the command shows the GPUs and the time that the finding is about. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/run/run.h"
+#include "symbolize/names/short_names.h"
 
 /* What could win less of the run than this is no finding. */
 #define LEAST_FINDING_SHARE 0.05
@@ -38,6 +39,7 @@ struct findings {
 	struct job_step step;
 	VEC(struct finding) list; /* the largest share first */
 	struct arena texts;
+	struct short_names kernel_names;
 };
 
 extern const char *const finding_kind_names[FINDING_KINDS];
@@ -59,6 +61,8 @@ struct phrase {
 	char text[256];
 };
 
+/* Of a whole name. */
+struct fitted_name kernel_phrase(const struct findings *findings, const char *name);
 /* "load (train.py:12)" */
 struct phrase site_phrase(const struct frame *site);
 /* "blocked in load (train.py:12)" */

@@ -118,7 +118,7 @@ static const char *blame_kernels(const struct rank_pair *pair, struct finding *f
 		usual_threads += pair->scale * usual->threads;
 		if (work->ns - pair->scale * usual->ns > most_ns) {
 			most_ns = work->ns - pair->scale * usual->ns;
-			worst = work->kernel->short_name;
+			worst = work->kernel->name;
 		}
 	}
 	double slowdown =
@@ -131,14 +131,13 @@ static const char *blame_kernels(const struct rank_pair *pair, struct finding *f
 			"Give the ranks equal work, as by batching inputs of like length.";
 		return arena_format(
 			&pair->findings->texts,
-			"its kernels are slower by %.0f%% because they have more to do, above all %.80s",
-			100 * slowdown, worst);
+			"its kernels are slower by %.0f%% because they have more to do, above all %s",
+			100 * slowdown, kernel_phrase(pair->findings, worst).text);
 	}
 	finding->remedy = "Check that GPU's clocks, and whether another process uses it.";
-	return arena_format(
-		&pair->findings->texts,
-		"its kernels are slower by %.0f%% for the same launches, above all %.80s",
-		100 * slowdown, worst);
+	return arena_format(&pair->findings->texts,
+			    "its kernels are slower by %.0f%% for the same launches, above all %s",
+			    100 * slowdown, kernel_phrase(pair->findings, worst).text);
 }
 
 static struct error *add_late_rank(struct findings *findings, const struct gpu_steps *late,
@@ -180,10 +179,10 @@ static struct error *add_communication(struct findings *findings, const gpu_list
 			FINDING_COMMUNICATION, ns,
 			arena_format(
 				&findings->texts,
-				"Communication takes %s with no compute beside it%s, most of all in %.80s.",
+				"Communication takes %s with no compute beside it%s, most of all in %s.",
 				cost_phrase(findings, ns).text,
 				is_alone ? "" : ", even on the rank that arrives last",
-				main_collective(last)->kernel->short_name),
+				kernel_phrase(findings, main_collective(last)->kernel->name).text),
 			is_alone
 				? "That may be waiting for a late rank: give summary the recordings of all ranks."
 				: "If all ranks were recorded, the network or the size of the messages is the cause: check the links, or overlap it with compute.",

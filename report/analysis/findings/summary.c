@@ -4,6 +4,7 @@
 
 #include "report/analysis/findings/idle_findings.h"
 #include "report/analysis/findings/rank_findings.h"
+#include "symbolize/join/kernel_parts.h"
 
 /* Of the time, apart from collectives, for a job to be bound by the GPU. */
 #define COMPUTING_ENOUGH 0.80
@@ -143,6 +144,7 @@ static const char *describe_step(struct findings *findings)
 struct error *summary_init(struct summary *summary, const struct run *run)
 {
 	*summary = (struct summary){ .findings.run = run };
+	TRY(kernel_names_init(&summary->findings.kernel_names, &run->profile));
 	TRY(run_steps_of_job(&run->steps, &summary->findings.step));
 	TRY(busy_share_find(run, &summary->busy));
 	TRY(find_all(summary));
@@ -185,7 +187,8 @@ json_t *summary_step_json(const struct summary *summary)
 	json_put(&object, "spread_ms", json_ms(step->spread_ns));
 	json_put(&object, "estimated", json_boolean(step->is_estimate));
 	json_put(&object, "launches", json_real(step->launches));
-	json_put(&object, "marker", json_bytes(typical->marker, strnlen(typical->marker, 200)));
+	json_put(&object, "marker",
+		 json_text(kernel_phrase(&summary->findings, typical->marker).text));
 	json_put(&object, "is_optimizers", json_boolean(step->is_optimizers));
 	json_put(&object, "from_ms", json_real(typical->from_ns / 1e6));
 	json_put(&object, "to_ms", json_real(typical->to_ns / 1e6));

@@ -148,7 +148,7 @@ export function factItems(facts) {
 export function fillInParts(list, items, count, noun, render) {
 	let shown = 0;
 	const showMore = () => {
-		list.append(...render(items.slice(shown, count)));
+		filled(list, render(items.slice(shown, count)));
 		[shown, count] = [count, 4 * count];
 		more.hidden = items.length <= shown;
 		more.textContent = `Show more ${noun} (${formatCount(items.length - shown)} left)`;

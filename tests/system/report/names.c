@@ -36,8 +36,11 @@ static void write_run(const char *path, double factor, const char *started)
 					      .barrier_samples = (int64_t)(factor * 1000) };
 	}
 	uint64_t seed = 1;
-	cr_assert_null(made_run_write(&(struct made_run){ .started = started, .kernels = kernels },
-				      path, &seed));
+	cr_assert_null(made_run_write(
+		&(struct made_run){ .started = started,
+				    .steps = { .count = 900, .compute_ns = factor * 800000 },
+				    .kernels = kernels },
+		path, &seed));
 }
 
 static size_t widest_line(const char *text)
@@ -80,6 +83,9 @@ Test(long_names, tables_tell_instances_apart_within_their_room)
 			cr_expect_leq(widest_line(text), is_piped ? 240 : 80, "%s", text);
 		}
 	}
+	const char *summary = output_of("\"$GPUSAMPLE\" summary 1.data --json");
+	assert_contains(summary, "Gelu");
+	assert_contains(summary, "Tanh");
 	const char *whole = instance("vectorized_elementwise_kernel", "Gelu");
 	assert_contains(output_of("\"$GPUSAMPLE\" stats 1.data --json"), whole);
 	assert_contains(output_of("\"$GPUSAMPLE\" stats 1.data --csv"), whole);
