@@ -6,6 +6,9 @@ static struct error *describe_vanishing(struct process_end end)
 {
 	if (end.kind == END_NOT_YET)
 		return error_new("closed descriptors that were not its own");
+	if (end.kind == END_PERHAPS_BY_EXEC)
+		return error_new(
+			"executed another program, or closed descriptors that were not its own");
 	if (end.kind == END_BY_EXEC)
 		return error_new("executed another program");
 	if (end.kind == END_WITH_STATUS && WIFSIGNALED(end.status))

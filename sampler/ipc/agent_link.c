@@ -143,10 +143,11 @@ void link_deinit(struct link *link)
 		munmap(TAKE(link->shared), sizeof(*link->shared));
 }
 
+/* An agent sends nothing but a last word. gVisor shows a hang-up only as something to read. */
 bool link_is_connected(const struct link *link)
 {
 	return link->socket >= 0 &&
-	       poll(&(struct pollfd){ .fd = link->socket, .events = POLLRDHUP }, 1, 0) <= 0;
+	       poll(&(struct pollfd){ .fd = link->socket, .events = POLLIN }, 1, 0) <= 0;
 }
 
 bool link_take_refusal(struct link *link, struct message_notice *ret)

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "base/gvisor.h"
+
 /* struct pidfd_info of <linux/pidfd.h>. From Linux 6.15 it keeps the status after the wait. */
 struct exit_info {
 	uint64_t mask, cgroup;
@@ -45,6 +47,10 @@ static bool read_status_before_wait(const struct process *process, int *ret)
 
 struct process_end process_end_of(const struct process *process, int watch)
 {
+	/* Its open files of /proc follow an exec, and its exit code is always 0. */
+	if (runs_under_gvisor())
+		return (struct process_end){ runs_any_program(process) ? END_PERHAPS_BY_EXEC
+								       : END_UNKNOWN };
 	if (process_runs_same_program(process))
 		return (struct process_end){ END_NOT_YET };
 	if (runs_any_program(process))

@@ -7,6 +7,7 @@ struct process_end {
 	enum {
 		END_NOT_YET,
 		END_BY_EXEC,
+		END_PERHAPS_BY_EXEC, /* one of those two */
 		END_WITH_STATUS,
 		END_UNKNOWN, /* it has ended, and its parent alone knows how */
 	} kind;

@@ -13,6 +13,8 @@ Test(gvisor, a_command_is_recorded_with_symbols_and_doctor_says_so)
 		"\"$GPUSAMPLE\" export --format folded --metric launches\n"
 		"\"$GPUSAMPLE\" info\n"
 		"\"$GPUSAMPLE\" annotate\n"
+		"\"$GPUSAMPLE\" record -- \"$WORKLOAD\" alternate:10 sync abort\n"
+		"\"$GPUSAMPLE\" info\n"
 		"\"$GPUSAMPLE\" doctor\n");
 	/* runsc writes to a file from its start, whatever the offset. */
 	const char *output = output_of(
@@ -25,5 +27,6 @@ Test(gvisor, a_command_is_recorded_with_symbols_and_doctor_says_so)
 	assert_contains(output, "gVisor: record -- COMMAND works");
 	assert_contains(output, "record -p cannot attach under gVisor");
 	assert_contains(output, "yes    launch counts and host stacks");
+	assert_contains(output, "or else was killed, so the samples");
 	assert_unsaid(output, "Upgrade to Linux");
 }
