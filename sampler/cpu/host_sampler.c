@@ -88,6 +88,15 @@ static struct error *find_program(struct host_sampler *sampler, pid_t pid,
 	return enter_program(sampler, *ret = *known = fresh);
 }
 
+struct error *host_sampler_find(struct host_sampler *sampler, pid_t pid, struct host_program *ret)
+{
+	struct sampled_program *program;
+	TRY(find_program(sampler, pid, &program));
+	*ret = program ? (struct host_program){ &program->process, program->source, program->id }
+		       : (struct host_program){ 0 };
+	return NULL;
+}
+
 static struct error *read_stranger(struct host_sampler *sampler, int64_t *stack_id_ret)
 {
 	static const char name[] = "[other processes]";
@@ -111,7 +120,8 @@ static struct error *take_snapshot(void *argument, const struct snapshot *snapsh
 	return vec_add(&sampler->samples,
 		       (struct host_sample){ session_moment(sampler->tree->session, snapshot->time),
 					     program ? program->id : sampler->others_id, pid,
-					     snapshot->thread, (uint32_t)stack_id, snapshot->level,
+					     snapshot->thread, (uint32_t)snapshot->own_thread,
+					     (uint32_t)stack_id, snapshot->level,
 					     snapshot->is_blocking });
 }
 

@@ -22,6 +22,8 @@ struct code_place {
 	struct unwind_rule rule;
 	enum rule_source source;
 	uint64_t read_in_round; /* of generated code, plus 1 */
+	/* For the user of the map: prologue_frame_size plus 1, once that was needed. */
+	uint32_t frame_size;
 	bool ends_call;
 	bool is_interpreter, is_evaluator;	    /* of Python */
 	int64_t location_ids[ROLE_INTERPRETER + 1]; /* for the user of the map; by role */

@@ -1,6 +1,7 @@
 #include "sampler/stacks/native_walk.h"
 
 #include "bpf/snapshot_parts.h"
+#include "symbolize/host/prologue.h"
 
 enum {
 	CACHE_LINE = 64,
@@ -49,8 +50,46 @@ static struct error *has_rival(struct native_walk *walk, uint64_t caller_sp, boo
 	return NULL;
 }
 
+/*
+ * /proc gives no frame pointer, so it is 0 until a frame has saved it. The prologue says where it
+ * points, unless the function has grown its frame since. Then it is the next place above which a
+ * return address lies, and that is a guess.
+ */
+static struct error *find_frame_pointer(struct native_walk *walk)
+{
+	struct code_place *place = walk->place;
+	if (!place->frame_size)
+		place->frame_size = 1 + prologue_frame_size(&place->module->file,
+							    place->module->cfi, place->address);
+	uint64_t first = walk->state.values[UNWIND_SP] + place->frame_size - 1, word;
+	for (uint64_t at = first; at - first < LARGEST_GUESSED_FRAME &&
+				  snapshot_read(walk->snapshot, at + sizeof(word), &word);
+	     at += sizeof(word)) {
+		const struct mapping *mapping = process_mapping_at(walk->map->process, word);
+		struct code_place *caller = NULL;
+		if (mapping && mapping->executable)
+			TRY(code_map_find(walk->map, word - 1, true, &caller));
+		if (caller) {
+			walk->state.values[UNWIND_BP] = at;
+			walk->proofs_needed = at == first ? walk->proofs_needed : PROOFS;
+			break;
+		}
+	}
+	return NULL;
+}
+
+static bool lacks_frame_pointer(const struct native_walk *walk)
+{
+	const struct code_place *place = walk->place;
+	return !walk->state.values[UNWIND_BP] && place->source == RULE_OF_TABLE &&
+	       place->rule.cfa.kind == VALUE_OF_REGISTER && place->rule.cfa.base == UNWIND_BP &&
+	       !code_module_is_outdated(place->module);
+}
+
 static struct error *step(struct native_walk *walk)
 {
+	if (lacks_frame_pointer(walk))
+		TRY(find_frame_pointer(walk));
 	const struct code_place *place = walk->place;
 	struct unwind_state caller = walk->state;
 	walk->end = 0;
