@@ -53,7 +53,7 @@ function topFindings(page) {
 	const kernels = profile.kernels.filter(({ index }) => values[index] > 0).sort((a, b) => values[b.index] - values[a.index]);
 	const rows = kernels.slice(0, TOP_FINDINGS).map((kernel) => {
 		const share = marked(formatShare(values[kernel.index], total), isTotalEstimated(whole, kernel, metric));
-		return row(share, kernel.name, "", () => ({ ...page.filtersKeeping(kernel, metric), tab: "kernels", search: "", kernel: String(kernel.index) }));
+		return titled(row(share, kernel.name, "", () => ({ ...page.filtersKeeping(kernel, metric), tab: "kernels", search: "", kernel: String(kernel.index) })), kernel.name);
 	});
 	return [`Top kernels, by share of all ${metric}`, rows];
 }
