@@ -242,19 +242,19 @@ static struct error *name_family(struct short_names *names, const struct family 
 	CLEANUP(word_index_deinit) struct word_index index = { 0 };
 	vec_each(entry, &family->members)
 		TRY(add_member(&index, table_key(*entry), key));
-	for (size_t i = 0; i < family->members.count; i++) {
+	vec_each(member, &index.members) {
 		AUTO_FREE char *text = NULL;
 		size_t size;
 		FILE *out = open_memstream(&text, &size);
 		TRY_ALLOC(out);
-		struct error *error = print_member(&index, &index.members.items[i], key, out);
+		struct error *error = print_member(&index, member, key, out);
 		bool is_written = fclose(out) == 0;
 		TRY(error);
 		TRY_ALLOC(is_written);
 		size_t scope = needs_scope || size <= SHORT_WITH_SCOPE
 				       ? 0
 				       : (size_t)(without_scope(key) - key);
-		TRY_ALLOC(family->members.items[i]->text =
+		TRY_ALLOC(family->members.items[member - index.members.items]->text =
 				  arena_string(&names->names.arena, text + scope));
 	}
 	return NULL;
