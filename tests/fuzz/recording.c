@@ -59,6 +59,8 @@ static const struct command {
 	{ stats_main, "stats --by process" },
 	{ stats_main, "stats --by rank --json" },
 	{ stats_main, "stats --by gpu --pid 1-9999999" },
+	{ summary_main, "summary" },
+	{ summary_main, "summary --json --step ." },
 };
 
 static struct bytes originals[2];

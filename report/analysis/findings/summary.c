@@ -10,7 +10,8 @@
 #define COMPUTING_ENOUGH 0.80
 
 enum {
-	MOST_FINDINGS = 6
+	MOST_FINDINGS = 6,
+	FIRST_FORMAT_WITH_STEPS = 3
 };
 
 /* A further kind of finding is one more call here. */
@@ -93,10 +94,11 @@ static const char *judge(struct summary *summary)
 	double busy = share->busy,
 	       short_share = (double)profile->short_gap_ns / (double)MAX(profile->idle_ns, 1);
 	double steady = 1 - step->mean.idle_ns / fmax(step->mean.ns, 1);
-	/* A compilation must not decide what bounds the job. */
+	/* Neither a compilation nor the time that a process takes to end may decide. */
+	const struct gpu_steps *typical = step->typical;
 	bool is_of_steps = step->count && step->has_parts && !share->is_shared &&
-			   !steps_end_early(step->typical) && fabs(steady - busy) >= 0.05 &&
-			   (steps_start_late(step->typical) || step->typical->compilation.steps);
+			   typical->after_ns < typical->to_ns - typical->from_ns &&
+			   fabs(steady - busy) >= 0.02;
 	const char *reason =
 		find_bound(summary, is_of_steps ? steady : busy,
 			   is_of_steps ? short_share_of_steps(&summary->findings) : short_share);
@@ -121,13 +123,18 @@ static const char *describe_step(struct findings *findings)
 	const struct step_parts *mean = &step->mean;
 	const char *about = step->is_estimate ? "about " : "";
 	double percent = 100 / fmax(mean->ns, 1);
+	const char *none = "There is no steady step.";
+	vec_each(recording, &findings->run->recordings) {
+		if (recording->format < FIRST_FORMAT_WITH_STEPS)
+			none = "The recording is of an earlier release, which kept no steps.";
+	}
 	if (!step->count && !step->has_parts)
-		return "There is no steady step.";
+		return none;
 	if (!step->count)
 		return arena_format(
 			&findings->texts,
-			"There is no steady step. Of the time, %s%.0f%% is compute, %.0f%% communication, %.0f%% transfers and %.0f%% idle.",
-			about, percent * mean->compute_ns, percent * mean->communication_ns,
+			"%s Of the time, %s%.0f%% is compute, %.0f%% communication, %.0f%% transfers and %.0f%% idle.",
+			none, about, percent * mean->compute_ns, percent * mean->communication_ns,
 			percent * mean->transfer_ns, percent * mean->idle_ns);
 	if (!step->has_parts)
 		return arena_format(&findings->texts, "A step takes %s%s.", about,

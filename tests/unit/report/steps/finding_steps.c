@@ -229,6 +229,16 @@ Test(steps, warm_up_and_a_later_compilation_are_left_out_and_a_stall_is_not)
 	assert_step(found_with("time", "3.5s..4.5s"), 20000, 0.1);
 }
 
+Test(steps, the_time_that_a_job_takes_to_end_does_not_decide_what_bounds_it)
+{
+	launch_each("gemm", "adam", 100, 10000);
+	pass_time(1000000);
+	cr_assert(steps_end_early(found()));
+	CLEANUP(summary_deinit) struct summary summary;
+	assert_ok(summary_init(&summary, &loaded));
+	cr_assert_str_eq(summary.bound, "gpu");
+}
+
 Test(steps, overlapping_work_counts_once_and_the_parts_add_up)
 {
 	for (int step = 0; step < 50; step++) {
