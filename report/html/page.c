@@ -63,6 +63,28 @@ static json_t *timeline_json(const struct page_parts *parts)
 			 "durationNs", json_count(duration_ns), "lack", parts->by_time.lack);
 }
 
+/* Those of `summary`, each with its place in the flame graph. They say nothing of a part of the
+ * work. */
+static json_t *findings_json(const struct summary *summary)
+{
+	json_t *list = json_array();
+	if (filter_picks_work(&summary->findings.run->filter))
+		return list;
+	vec_each(finding, &summary->findings.list) {
+		const struct frame *site =
+			finding->site ?: &(struct frame){ .name = "", .file = "" };
+		json_push(&list,
+			  json_pack("{so ss? so sf sI ss so so so}", "text",
+				    json_text(finding->text), "remedy", finding->remedy, "command",
+				    json_text(finding->command), "share", finding->share, "rank",
+				    (json_int_t)(finding->gpu ? finding->gpu->rank : -1), "metric",
+				    metric_names[finding->metric], "function",
+				    json_text(site->name), "file", json_text(site->file), "line",
+				    json_count(site->line)));
+	}
+	return list;
+}
+
 static json_t *head_json(const struct page_parts *parts, const struct summary *summary,
 			 json_t *files, enum metric first_metric)
 {
@@ -99,6 +121,8 @@ struct error *page_write(struct analysis *analysis, struct page_parts *parts, en
 	CLEANUP(summary_deinit) struct summary summary;
 	TRY(summary_init(&summary, parts->run));
 	AUTO_JSON json_t *head = head_json(parts, &summary, frames.files, metric);
+	json_put(&head, "findings", findings_json(&summary));
+	json_put(&head, "step", json_text(summary.findings.step.count ? summary.step : ""));
 	json_put(&head, "healthFigures", page_health_figures());
 	TRY_ALLOC(head);
 

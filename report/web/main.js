@@ -130,14 +130,15 @@ export class Page {
 	}
 
 	/** @param {Subject} subject Goes to the widest frame of that function. */
-	showSubject({ metric, function: name, file, line }) {
+	showSubject({ metric, function: name, file, line, rank }) {
 		const { profile, whole } = this;
 		const isSubject = profile.frames.map((frame) => frame.line === line && profile.functions[frame.function].full === name && (profile.head.files[frame.file]?.path ?? "") === file);
 		const view = { ...NO_FILTERS, metric, inverted: false, pivot: "", mine: false };
 		const tree = new FlameTree(whole, { ...this.state, ...view });
 		const share = largestOf(nonZeroIndices(tree.values), (one) => (isSubject[profile.callerOf(one)] ? tree.values[one] : 0));
 		const node = (share !== undefined && tree.locate(share, tree.functionKeys[profile.callerOf(share)])) || tree.root;
-		this.navigate({ ...view, tab: "graph", frame: addressOf(node), zoom: node.value < LEAST_SELECTED_SHARE * tree.root.value ? addressOf(node) : "" });
+		const hasRanks = new Set(profile.head.places.flatMap((place) => place.rank || [])).size > 1 && !profile.head.placesLack;
+		this.navigate({ ...view, rank: hasRanks && rank >= 0 ? String(rank) : "", tab: "graph", frame: addressOf(node), zoom: node.value < LEAST_SELECTED_SHARE * tree.root.value ? addressOf(node) : "" });
 	}
 
 	/** @param {1 | -1} direction */

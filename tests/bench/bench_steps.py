@@ -19,14 +19,16 @@ CASES: dict[str, tuple[str, tuple[str, int | None, str] | None]] = {
     "all loaders slow": ("loader=29600", ("host", None, "load_batch (training.cu:")),
     "a slow all-reduce": ("reduce=10000", ("communication", None, "AllReduce")),
     "one slow GPU": ("late=5 slower=28", ("late-rank", 5, "kernels are slower")),
+    "a throttled GPU": ("late=5 slower=28", ("throttled", 5, "780 MHz: thermal")),
 }
 
 
 def run_case(path: Path, name: str, knobs: str, cause: tuple[str, int | None, str] | None) -> None:
     job = [BUILD / "tests/training", "ranks=8", "steps=150", *knobs.split()]
+    nvml = "throttled=5,mhz=780" if cause and cause[0] == "throttled" else ""
     recorded = subprocess.run(
         [GPUSAMPLE, "record", "--pc-sampling", "off", "-o", path, "--", *job],
-        env={**os.environ, "LD_LIBRARY_PATH": str(BUILD / "sim")},
+        env={**os.environ, "LD_LIBRARY_PATH": str(BUILD / "sim"), "SIM_NVML": nvml},
         check=True,
         capture_output=True,
     )

@@ -143,6 +143,13 @@ function ofScenes(sceneTest) {
 		}
 	});
 
+	sceneTest("heads the page with the findings of summary", ["starved.data"], async (page, data) => {
+		const { findings } = JSON.parse(gpusample("summary", data, "--json"));
+		assert.equal(findings.length, 2);
+		assert.deepEqual(await textsOf(page, "#leads .link"), findings.map(({ text }) => text));
+		assert.deepEqual(await textsOf(page, "#leads .number"), findings.map(({ share }) => `${(100 * share).toFixed(1)}%`));
+	});
+
 	sceneTest("never shows another kernel for one that the range lacks", ["small.data", ...SAMPLES], async (page) => {
 		await page.click("#findings button");
 		assert.match(await textOf(page, "#source-kernel :checked"), /split$/);

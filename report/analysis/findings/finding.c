@@ -10,7 +10,7 @@ enum {
 const char *const finding_kind_names[FINDING_KINDS] = {
 	[FINDING_LATE_RANK] = "late-rank", [FINDING_COMMUNICATION] = "communication",
 	[FINDING_HOST] = "host",	   [FINDING_LAUNCHES] = "launches",
-	[FINDING_TRANSFER] = "transfer",
+	[FINDING_TRANSFER] = "transfer",   [FINDING_THROTTLED] = "throttled",
 };
 
 void findings_deinit(struct findings *findings)

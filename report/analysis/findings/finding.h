@@ -10,6 +10,7 @@
 
 /* Of findings with equal shares, the earlier kind comes first. */
 enum finding_kind {
+	FINDING_THROTTLED,
 	FINDING_LATE_RANK,
 	FINDING_COMMUNICATION,
 	FINDING_HOST,

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "base/communication.h"
+#include "report/health/health.h"
 
 /* Every job of several ranks communicates, so it takes more than for other findings. */
 #define NOTABLE_COMMUNICATION 0.20
@@ -134,7 +135,12 @@ static const char *blame_kernels(const struct rank_pair *pair, struct finding *f
 			"its kernels are slower by %.0f%% because they have more to do, above all %s",
 			100 * slowdown, kernel_phrase(pair->findings, worst).text);
 	}
-	finding->remedy = "Check that GPU's clocks, and whether another process uses it.";
+	struct gpu_health health = { 0 };
+	gpu_health_add(&health, &pair->findings->run->recordings.items[pair->late->recording],
+		       pair->late->gpu_id);
+	finding->remedy = gpu_health_mean(&health, HEALTH_OTHER_PROCESSES) >= 0.5
+				  ? "Another process uses that GPU: gpusample info names it."
+				  : "Check that GPU's clocks, and whether another process uses it.";
 	return arena_format(&pair->findings->texts,
 			    "its kernels are slower by %.0f%% for the same launches, above all %s",
 			    100 * slowdown, kernel_phrase(pair->findings, worst).text);

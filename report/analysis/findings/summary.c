@@ -4,6 +4,7 @@
 
 #include "report/analysis/findings/idle_findings.h"
 #include "report/analysis/findings/rank_findings.h"
+#include "report/analysis/findings/throttle_findings.h"
 #include "symbolize/join/kernel_parts.h"
 
 /* Of the time, apart from collectives, for a job to be bound by the GPU. */
@@ -22,6 +23,7 @@ static struct error *find_all(struct summary *summary)
 	if (!findings->step.has_parts)
 		return NULL;
 	TRY(find_late_ranks_and_communication(findings));
+	TRY(find_throttled_gpus(findings));
 	if (!busy->doubt && !(busy->is_shared && busy->busy >= BUSY_ENOUGH))
 		TRY(find_idle_time(findings));
 	TRY(find_transfers(findings));
@@ -58,7 +60,8 @@ static const char *find_bound(struct summary *summary, double busy, double short
 	double waiting = findings->step.mean.communication_ns / fmax(findings->step.mean.ns, 1);
 	bool computes = busy >= BUSY_ENOUGH && busy - waiting >= COMPUTING_ENOUGH;
 	const struct finding *first = findings->list.items;
-	if ((first && (first == late || first == network)) || (!computes && waiting > 1 - busy)) {
+	if ((late && late->share >= first->share) || (network && network == first) ||
+	    (!computes && waiting > 1 - busy)) {
 		summary->bound = "communication";
 		return arena_format(
 			&summary->findings.texts,
@@ -238,26 +241,14 @@ json_t *summary_findings_json(const struct summary *summary)
 	return list;
 }
 
-/* Where in the flame graph a finding shows. */
-static json_t *subject_json(const struct finding *finding)
-{
-	const struct frame *site = finding->site ?: &(struct frame){ .name = "", .file = "" };
-	return json_pack("{ss so so so}", "metric", metric_names[finding->metric], "function",
-			 json_text(site->name), "file", json_text(site->file), "line",
-			 json_count(site->line));
-}
-
 json_t *summary_verdict_json(const struct summary *summary)
 {
-	json_t *leads = json_array(), *subjects = json_array();
+	json_t *leads = json_array();
 	vec_each(finding, &summary->findings.list) {
 		if (finding->metric == METRIC_IDLE &&
-		    !filter_picks_work(&summary->findings.run->filter)) {
+		    !filter_picks_work(&summary->findings.run->filter))
 			json_push(&leads, json_text(finding->text));
-			json_push(&subjects, subject_json(finding));
-		}
 	}
-	return json_pack("{ss? so sO so so}", "bound", summary->bound, "text",
-			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads,
-			 "lead_subjects", subjects);
+	return json_pack("{ss? so sO so}", "bound", summary->bound, "text",
+			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads);
 }

@@ -99,13 +99,15 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {string} text
  * @property {{name: string, uuid: string, pid: number, rank: number | null, busy: number, estimated: boolean}[]} gpus
  * @property {string[]} leads
- * @property {Subject[]} lead_subjects One for each lead.
  */
 
-/** @typedef {{metric: Metric, function: string, file: string, line: number}} Subject A function of the host that a sentence names. */
+/** @typedef {{metric: Metric, function: string, file: string, line: number, rank: number}} Subject What a sentence names: a function of the host or "", and a rank or -1. */
+/** @typedef {Subject & {text: string, remedy: string | null, command: string, share: number}} JobFinding */
 
 /**
  * @typedef {object} Head
+ * @property {JobFinding[]} findings
+ * @property {string} step A sentence, or "" without a steady step.
  * @property {HealthFigure[]} healthFigures
  * @property {string} title
  * @property {[label: string, text: string][]} facts

@@ -46,7 +46,7 @@ function topFindings(page) {
 		const where = [...new Set([advice.places[0]?.label, kernel.name])].filter(Boolean).join(" in ");
 		return titled(row(share, advice.title, where, () => placeState(page, kernel, advice.places[0])), `${where}\n${advice.meaning}\n${advice.remedy}`);
 	});
-	if (findings.length > 0) return ["Top findings, by share of all samples", findings];
+	if (findings.length > 0) return ["Within kernels, by share of all samples", findings];
 	const metric = /** @type {Metric[]} */ (["time", "samples", "launches"]).find((one) => profile.metrics.includes(one));
 	if (!metric) return ["", []];
 	const { values, total } = whole.sums(metric);
@@ -60,17 +60,19 @@ function topFindings(page) {
 
 /** @param {Page} page */
 export function showSummary(page) {
-	const { title, facts, verdict, warnings, filters } = page.profile.head;
+	const { title, facts, verdict, step, findings, warnings, filters } = page.profile.head;
 	document.title = title;
 	titled(byId("title"), title).textContent = plainText(title);
 	byId("facts").append(...factItems(filters ? [...facts, ["Filtered", filters]] : facts));
 	byId("verdict").textContent = verdict.text;
 	byId("verdict").className = verdict.bound ? "" : "quiet";
 	if (verdict.gpus.length > 1) byId("busy").append(...busyMeters(verdict.gpus));
-	for (const [index, subject] of verdict.lead_subjects.entries()) {
-		const [lead, { metric }] = [verdict.leads[index], subject];
-		const link = makeButton("link text", () => page.showSubject(subject), lead);
-		byId("leads").append(make("li", "", titled(link, `${lead}\nClick for the flame graph of the metric ${metric}.`)));
+	byId("step").textContent = step;
+	for (const finding of findings) {
+		const link = makeButton("link text", () => page.showSubject(finding), finding.text);
+		const advice = [finding.text, finding.remedy, finding.command].filter(Boolean).join("\n");
+		const share = titled(make("strong", "number", formatShare(finding.share, 1)), "The share of the run that a fix could win");
+		byId("leads").append(make("li", "", share, titled(link, advice)));
 	}
 	const [label, rows] = topFindings(page);
 	byId("findings-title").textContent = label;

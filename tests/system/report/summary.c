@@ -1,6 +1,7 @@
 /* Steps and findings of a training job whose ranks wait for each other. */
 #include <math.h>
 
+#include "profile/health.h"
 #include "tests/system/harness.h"
 
 SYSTEM_SUITE(summary);
@@ -128,6 +129,29 @@ Test(summary, a_slow_gpu_is_named_also_where_kernels_are_timed_in_windows)
 	assert_equal(
 		number_at(first_finding(result, "late-rank", "kernels are slower by 28%"), "rank"),
 		1);
+}
+
+Test(summary, a_throttled_gpu_comes_first_with_its_clock_and_the_reason)
+{
+	setenv("SIM_NVML", "throttled=1,mhz=780", 1);
+	const json_t *finding = first_finding(
+		train("", "ranks=2 steps=60 late=1 slower=28"), "throttled",
+		"Rank 1 ran at 780 MHz: thermal, at 90 C. Other GPUs ran at 1,000 MHz");
+	assert_equal(number_at(finding, "rank"), 1);
+	assert_near(real_at(finding, "share"), 5.04 / 25.04, 5);
+	assert_contains(recorded.errors, "late rank");
+
+	/* Alone, it is set against its highest clock. */
+	finding = json_array_get(value_at(summary("--rank 1"), "findings"), 0);
+	assert_contains(text_at(finding, "text"), "780 MHz of 1,000 MHz");
+	assert_near(real_at(finding, "share"), 0.22 * 23.04 / 25.04, 5);
+	change_recording("gpusample.data",
+			 format("UPDATE health SET figure = -figure WHERE figure IN (%d, %d);"
+				"UPDATE health SET figure = %d + figure WHERE figure < 0",
+				HEALTH_THERMAL, HEALTH_POWER_CAP,
+				HEALTH_THERMAL + HEALTH_POWER_CAP));
+	finding_with(summary(""), "throttled", "power cap, at 700 W");
+	assert_equal(json_array_size(value_at(summary("--rank 1"), "findings")), 0);
 }
 
 Test(summary, without_kernel_times_the_step_is_an_estimate_without_parts)
