@@ -1,7 +1,8 @@
 # The tests and the linters.
 
 TESTS := $(BUILD)/tests
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# At -O2 with full debug information, these objects take twice as long to build.
+SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 $(eval $(call variant,sanitized,$(SANITIZERS)))
 
 UNIT_SOURCES := $(call sources,tests/unit tests/support) $(LIBRARY_SOURCES) \
