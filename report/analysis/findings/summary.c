@@ -4,13 +4,15 @@
 
 #include "report/analysis/findings/idle_findings.h"
 #include "report/analysis/findings/rank_findings.h"
+#include "report/analysis/findings/throttle_findings.h"
 #include "symbolize/join/kernel_parts.h"
 
 /* Of the time, apart from collectives, for a job to be bound by the GPU. */
 #define COMPUTING_ENOUGH 0.80
 
 enum {
-	MOST_FINDINGS = 6
+	MOST_FINDINGS = 6,
+	FIRST_FORMAT_WITH_STEPS = 3
 };
 
 /* A further kind of finding is one more call here. */
@@ -21,6 +23,7 @@ static struct error *find_all(struct summary *summary)
 	if (!findings->step.has_parts)
 		return NULL;
 	TRY(find_late_ranks_and_communication(findings));
+	TRY(find_throttled_gpus(findings));
 	if (!busy->doubt && !(busy->is_shared && busy->busy >= BUSY_ENOUGH))
 		TRY(find_idle_time(findings));
 	TRY(find_transfers(findings));
@@ -57,7 +60,8 @@ static const char *find_bound(struct summary *summary, double busy, double short
 	double waiting = findings->step.mean.communication_ns / fmax(findings->step.mean.ns, 1);
 	bool computes = busy >= BUSY_ENOUGH && busy - waiting >= COMPUTING_ENOUGH;
 	const struct finding *first = findings->list.items;
-	if ((first && (first == late || first == network)) || (!computes && waiting > 1 - busy)) {
+	if ((late && late->share >= first->share) || (network && network == first) ||
+	    (!computes && waiting > 1 - busy)) {
 		summary->bound = "communication";
 		return arena_format(
 			&summary->findings.texts,
@@ -93,10 +97,11 @@ static const char *judge(struct summary *summary)
 	double busy = share->busy,
 	       short_share = (double)profile->short_gap_ns / (double)MAX(profile->idle_ns, 1);
 	double steady = 1 - step->mean.idle_ns / fmax(step->mean.ns, 1);
-	/* A compilation must not decide what bounds the job. */
+	/* Neither a compilation nor the time that a process takes to end may decide. */
+	const struct gpu_steps *typical = step->typical;
 	bool is_of_steps = step->count && step->has_parts && !share->is_shared &&
-			   !steps_end_early(step->typical) && fabs(steady - busy) >= 0.05 &&
-			   (steps_start_late(step->typical) || step->typical->compilation.steps);
+			   typical->after_ns < typical->to_ns - typical->from_ns &&
+			   fabs(steady - busy) >= 0.02;
 	const char *reason =
 		find_bound(summary, is_of_steps ? steady : busy,
 			   is_of_steps ? short_share_of_steps(&summary->findings) : short_share);
@@ -121,13 +126,18 @@ static const char *describe_step(struct findings *findings)
 	const struct step_parts *mean = &step->mean;
 	const char *about = step->is_estimate ? "about " : "";
 	double percent = 100 / fmax(mean->ns, 1);
+	const char *none = "There is no steady step.";
+	vec_each(recording, &findings->run->recordings) {
+		if (recording->format < FIRST_FORMAT_WITH_STEPS)
+			none = "The recording is of an earlier release, which kept no steps.";
+	}
 	if (!step->count && !step->has_parts)
-		return "There is no steady step.";
+		return none;
 	if (!step->count)
 		return arena_format(
 			&findings->texts,
-			"There is no steady step. Of the time, %s%.0f%% is compute, %.0f%% communication, %.0f%% transfers and %.0f%% idle.",
-			about, percent * mean->compute_ns, percent * mean->communication_ns,
+			"%s Of the time, %s%.0f%% is compute, %.0f%% communication, %.0f%% transfers and %.0f%% idle.",
+			none, about, percent * mean->compute_ns, percent * mean->communication_ns,
 			percent * mean->transfer_ns, percent * mean->idle_ns);
 	if (!step->has_parts)
 		return arena_format(&findings->texts, "A step takes %s%s.", about,
@@ -231,26 +241,14 @@ json_t *summary_findings_json(const struct summary *summary)
 	return list;
 }
 
-/* Where in the flame graph a finding shows. */
-static json_t *subject_json(const struct finding *finding)
-{
-	const struct frame *site = finding->site ?: &(struct frame){ .name = "", .file = "" };
-	return json_pack("{ss so so so}", "metric", metric_names[finding->metric], "function",
-			 json_text(site->name), "file", json_text(site->file), "line",
-			 json_count(site->line));
-}
-
 json_t *summary_verdict_json(const struct summary *summary)
 {
-	json_t *leads = json_array(), *subjects = json_array();
+	json_t *leads = json_array();
 	vec_each(finding, &summary->findings.list) {
 		if (finding->metric == METRIC_IDLE &&
-		    !filter_picks_work(&summary->findings.run->filter)) {
+		    !filter_picks_work(&summary->findings.run->filter))
 			json_push(&leads, json_text(finding->text));
-			json_push(&subjects, subject_json(finding));
-		}
 	}
-	return json_pack("{ss? so sO so so}", "bound", summary->bound, "text",
-			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads,
-			 "lead_subjects", subjects);
+	return json_pack("{ss? so sO so}", "bound", summary->bound, "text",
+			 json_text(summary->verdict), "gpus", summary->busy.gpus, "leads", leads);
 }
