@@ -20,7 +20,7 @@ static int by_time(const void *a, const void *b)
 	return COMPARE(right->ns, left->ns) ?: strcmp(left->site->name, right->site->name);
 }
 
-/* A whole function in one state, named by its line with the most time. */
+/* A whole function in one state, named by its line and state with the most time. */
 struct function_sum {
 	struct step_caller caller;
 	double most_ns;
@@ -35,7 +35,10 @@ static struct error *mean_callers(const struct findings *findings, size_t offset
 		if (findings_name(findings, gpu))
 			continue;
 		vec_each(caller, (const step_callers *)((const char *)gpu + offset)) {
-			uintptr_t key[] = { (uintptr_t)caller->activity,
+			/* On a crowded machine, a function that computes also waits for a CPU. */
+			bool computes = strcmp(caller->activity->symbol, ACTIVITY_RUNNING) == 0 ||
+					strcmp(caller->activity->symbol, ACTIVITY_PREEMPTED) == 0;
+			uintptr_t key[] = { computes ? 0 : (uintptr_t)caller->activity,
 					    (uintptr_t)caller->site->name,
 					    (uintptr_t)caller->site->file, caller->cause,
 					    caller->in_short_gap };
@@ -73,8 +76,8 @@ static const char *place_of(enum host_cause cause)
 static struct error *add_caller(struct findings *findings, const struct step_caller *caller)
 {
 	const char *state = caller->activity->symbol, *remedy = remedy_for(caller->cause);
-	if (strcmp(state, ACTIVITY_PREEMPTED) == 0)
-		remedy = "The job has too few cores, or too many threads.";
+	if (strcmp(state, ACTIVITY_PREEMPTED) == 0 && !remedy)
+		remedy = "It gets too little of a core for that work.";
 	/* A thread that waits for a batch says nothing of where the batch is made. */
 	const char *helpers = "";
 	if (starts_with(state, "[blocked"))
@@ -196,7 +199,9 @@ struct error *find_idle_time(struct findings *findings)
 	size_t named = 0;
 	double largest_ns = 0;
 	vec_each(caller, &callers) {
-		if (!caller->in_short_gap && named < MOST_CALLERS &&
+		/* Time without a stack is worth a finding of its own only if nothing else is. */
+		bool is_telling = caller->site->kind != FRAME_MARKER || !named;
+		if (!caller->in_short_gap && is_telling && named < MOST_CALLERS &&
 		    caller->ns >= LEAST_FINDING_SHARE * findings->step.mean.ns) {
 			TRY(add_caller(findings, caller));
 			largest_ns = fmax(largest_ns, caller->ns);
