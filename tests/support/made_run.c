@@ -40,7 +40,7 @@ static int64_t add_stack(struct writer *writer, const char *const callers[MOST_C
 	int64_t stack = 0;
 	for (size_t i = 0; i < MOST_CALLERS && callers[i]; i++) {
 		int64_t location = writer_insert(writer, location, .module_id = 1);
-		bool is_module = ends_with(callers[i], ")");
+		bool is_module = strstr(callers[i], " (");
 		(void)writer_insert(writer, frame, .location_id = location, .function = callers[i],
 				    .file = is_module ? "Model" : NULL,
 				    .role = is_module ? ROLE_MODULE : ROLE_NATIVE);

@@ -13,7 +13,7 @@ enum {
 /* The functor comes after thousands of characters that the instances share. */
 static const char *instance(const char *function, const char *functor)
 {
-	return format("void net::layers::%s<4, Policy%0*d, net::layers::%s<float> >(int, float*)",
+	return format("void at::native::%s<4, Policy%0*d, at::native::%s<float> >(int, float*)",
 		      function, LONG_NAME, 0, functor);
 }
 
