@@ -179,10 +179,9 @@ static void print_regression(const struct trend *trend, const struct trend_serie
 
 void trend_print(const struct trend *trend, FILE *out)
 {
-	table_each(struct trend_series, series, &trend->steps) {
-		text_print(out, step_sentence(trend, series).text, 0);
-		fputc('\n', out);
-	}
+	table_each(struct trend_series, series, &trend->steps)
+		text_print_wrapped(out, step_sentence(trend, series).text,
+				   text_terminal_width(out) ?: SIZE_MAX, 0);
 	fprintf(out, "%zu run%s, %zu series: %s.\n", trend->runs.count,
 		trend->runs.count == 1 ? "" : "s", trend->series.count, summary_of(trend).text);
 	if (trend->series.count && trend->series.items[0]->regression)
