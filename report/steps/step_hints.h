@@ -28,5 +28,5 @@ bool step_hints_is_optimizers(const struct step_hints *hints, const struct recor
 
 static inline uint64_t slice_bit(int64_t slice)
 {
-	return UINT64_C(1) << (slice < 63 ? slice : 63);
+	return UINT64_C(1) << (slice >= 0 && slice < 63 ? slice : 63);
 }

@@ -30,13 +30,16 @@ static struct phrase filters_of(const struct findings *findings, const struct gp
 {
 	const struct filter *filter = &findings->run->filter;
 	const struct gpu_steps *typical = findings->step.typical;
-	if (findings->run->steps.gpus.count == 1)
-		gpu = filter->ranks.count || filter->pids.count || filter->gpus ? typical : NULL;
+	bool is_alone = findings->run->steps.gpus.count == 1;
+	bool picks_gpu =
+		is_alone ? filter->ranks.count || filter->pids.count || filter->gpus : gpu != NULL;
+	const struct gpu_steps *picked = gpu ?: typical;
 	struct phrase filters = { "" };
-	int used =
-		gpu ? snprintf(filters.text, sizeof(filters.text), " --%s %" PRId64,
-			       gpu->rank < 0 ? "pid" : "rank", gpu->rank < 0 ? gpu->pid : gpu->rank)
-		    : 0;
+	int used = 0;
+	if (picks_gpu)
+		used = snprintf(filters.text, sizeof(filters.text), " --%s %" PRId64,
+				picked->rank < 0 ? "pid" : "rank",
+				picked->rank < 0 ? picked->pid : picked->rank);
 	char *end = filters.text + used;
 	size_t room = sizeof(filters.text) - (size_t)used;
 	if (filter->has_time && typical->to_ns > typical->from_ns)
