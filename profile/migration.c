@@ -15,7 +15,7 @@ static const struct {
 	{ TABLE_host_sum, 1, NULL },   { TABLE_shape, 2, "*, 0, 0" },
 	{ TABLE_health, 2, NULL },     { TABLE_other_process, 2, NULL },
 	{ TABLE_step_sum, 2, NULL },   { TABLE_range_sum, 2, NULL },
-	{ TABLE_stretch, 2, NULL },
+	{ TABLE_stretch, 2, NULL },    { TABLE_thread_stack, 2, NULL },
 };
 
 const char *migration_columns(enum recording_table table, int format)

@@ -29,6 +29,10 @@
 #define ACTIVITY_BLOCKED "[blocked]"
 #define ACTIVITY_PREEMPTED "[waiting for a CPU]"
 #define ACTIVITY_SYNCHRONISING "[waiting for the GPU]"
+/* Python's own stalls. They are frames too, and the holder's stack follows the last. */
+#define ACTIVITY_GIL "[waiting for the GIL]"
+#define ACTIVITY_COLLECTING "[garbage collection]"
+#define LABEL_GIL_HOLDER "[GIL held by]"
 /* These end the stack of the launch that ended a gap, where the thread's own is not known. */
 #define ACTIVITY_BEFORE_LAUNCH "[before this launch]"
 #define ACTIVITY_BLOCKED_BEFORE_LAUNCH "[blocked before this launch]"
@@ -101,6 +105,7 @@ enum frame_role {
 	ROLE_UNLINKED_BACKWARD,
 	ROLE_RECOMPUTED,
 	ROLE_OPERATOR,
+	ROLE_PYTHON_STALL,
 	ROLE_COUNT
 };
 
@@ -188,6 +193,10 @@ struct stretch_row {
 	struct blob events;
 };
 
+struct thread_stack_row {
+	int64_t id, process_id, parent_pid, uses_cuda, thread, state, stack_id;
+};
+
 struct cubin_row {
 	int64_t id;
 	const char *hash;
@@ -255,6 +264,7 @@ struct source_row {
 	T(host_cell, "#nnttnn", 0)                                                                 \
 	T(host_sum, "nnnnnn", 3)                                                                   \
 	T(stretch, "#nnnnnnnnnnnnnnnnnb", 0)                                                       \
+	T(thread_stack, "#nnnnnn", 0)                                                              \
 	T(cubin, "#tnb", 0)                                                                        \
 	T(function, "#ntninn", 0)                                                                  \
 	T(sass, "#ntb", 0)                                                                         \

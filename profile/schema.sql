@@ -28,6 +28,7 @@ CREATE TABLE location(id INTEGER PRIMARY KEY, module_id INTEGER NOT NULL, addres
 -- 7 is the joint between the forward stack that made an autograd node and the frames that ran the node.
 -- 8 stands above the frames of a node whose forward stack is unknown, and 9 above recomputed forward code.
 -- 10 names the operators that a line of Inductor's wrapper runs, after the model's lines that it stands for.
+-- 11 is [garbage collection], [waiting for the GIL], or [GIL held by] before the holder's stack.
 CREATE TABLE frame(
 	id INTEGER PRIMARY KEY, location_id INTEGER NOT NULL, function TEXT NOT NULL,
 	file TEXT NOT NULL, line INTEGER NOT NULL, role INTEGER NOT NULL);
@@ -133,6 +134,13 @@ CREATE TABLE stretch(
 	shape_id INTEGER NOT NULL, process_id INTEGER NOT NULL, thread INTEGER NOT NULL,
 	state INTEGER NOT NULL, stack_id INTEGER NOT NULL, omitted_events INTEGER NOT NULL,
 	events BLOB NOT NULL);
+
+-- Only where nothing was launched: where each thread stood at the end (docs/internals/hangs.md).
+-- `thread` is its id as the recorder saw it. `state` is as in `stretch`.
+CREATE TABLE thread_stack(
+	id INTEGER PRIMARY KEY, process_id INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
+	uses_cuda INTEGER NOT NULL, thread INTEGER NOT NULL, state INTEGER NOT NULL,
+	stack_id INTEGER NOT NULL);
 
 CREATE TABLE cubin(id INTEGER PRIMARY KEY, hash TEXT NOT NULL, size INTEGER NOT NULL, zstd BLOB NOT NULL);
 -- A function as CUPTI names it in samples. `cubin_id` is 0 if its cubin is unknown, or if it

@@ -93,6 +93,7 @@ static struct error *add_row(struct join *join, const struct frame_row *row, con
 		[ROLE_BACKWARD] = FRAME_BACKWARD,
 		[ROLE_UNLINKED_BACKWARD] = FRAME_UNLINKED_BACKWARD,
 		[ROLE_RECOMPUTED] = FRAME_RECOMPUTED,
+		[ROLE_PYTHON_STALL] = FRAME_MARKER,
 	};
 	char name[LONGEST_OPERATOR];
 	if (row->role == ROLE_OPERATOR)
@@ -118,7 +119,8 @@ static struct error *name_location(struct join *join, int64_t location_id)
 	     i++) {
 		const struct frame_row *row = &recording->frame.items[i];
 		join->locations[location_id].is_joint |=
-			i == first && (row->role == ROLE_CAPTURE || row->role == ROLE_BACKWARD);
+			i == first && (row->role == ROLE_CAPTURE || row->role == ROLE_BACKWARD ||
+				       row->role == ROLE_PYTHON_STALL);
 		if (row->role != ROLE_INTERPRETER || join->profile->keeps_interpreter_frames)
 			TRY(add_row(join, row, module, i > first));
 	}
