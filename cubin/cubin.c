@@ -225,3 +225,48 @@ Elf_Scn *cubin_section(const struct cubin *cubin, const char *name)
 	}
 	return NULL;
 }
+
+struct cursor cubin_attributes(const struct cubin *cubin, const struct cubin_function *owner)
+{
+	AUTO_FREE char *name = text_format(".nv.info.%s", owner->symbol);
+	const Elf_Data *data = name ? elf_getdata(cubin_section(cubin, name), NULL) : NULL;
+	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over("", 0);
+}
+
+bool cubin_next_attribute(struct cursor *attributes, uint8_t kind, struct cursor *ret)
+{
+	enum {
+		FORMAT_SIZED = 4
+	};
+	/* The last two bytes of its head are the value, or else the size of one that follows. */
+	for (const uint8_t *head; (head = cursor_take(attributes, 4));) {
+		bool is_sized = head[0] == FORMAT_SIZED;
+		size_t size = is_sized ? head[2] | head[3] << 8 : 2;
+		const uint8_t *value = is_sized ? cursor_take(attributes, size) : head + 2;
+		if (!value)
+			return false;
+		*ret = cursor_over(value, size);
+		if (head[1] == kind)
+			return true;
+	}
+	return false;
+}
+
+unsigned cubin_barriers(const struct cubin *cubin, const struct cubin_function *kernel)
+{
+	enum {
+		BARRIER_COUNT = 0x4c,
+		/* CUDA 12 keeps it in the flags of the code's section. */
+		FIRST_FLAG = 20,
+		FLAG_MASK = 0x1f
+	};
+	struct cursor attributes = cubin_attributes(cubin, kernel), value;
+	uint8_t count;
+	if (cubin_next_attribute(&attributes, BARRIER_COUNT, &value) &&
+	    cursor_read(&value, &count, sizeof(count)))
+		return count;
+	GElf_Shdr header;
+	return gelf_getshdr(elf_getscn(cubin->elf, kernel->section), &header)
+		       ? header.sh_flags >> FIRST_FLAG & FLAG_MASK
+		       : 0;
+}

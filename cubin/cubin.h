@@ -5,6 +5,7 @@
 #include <libelf.h>
 #include <stdbool.h>
 
+#include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/vec.h"
@@ -62,6 +63,12 @@ const uint8_t *cubin_instruction(const struct cubin *cubin, uint32_t section, ui
 uint64_t cubin_code_size(const struct cubin *cubin, uint32_t section);
 /* The section of exactly that name, or NULL. */
 Elf_Scn *cubin_section(const struct cubin *cubin, const char *name);
+/* What the compiler has noted about a function, in its .nv.info section. */
+struct cursor cubin_attributes(const struct cubin *cubin, const struct cubin_function *owner);
+/* Moves past the next attribute of that kind, and gives its value. */
+bool cubin_next_attribute(struct cursor *attributes, uint8_t kind, struct cursor *ret);
+/* How many barriers a block of the kernel takes. */
+unsigned cubin_barriers(const struct cubin *cubin, const struct cubin_function *kernel);
 /* Past 65,279 sections, a table of its own says where the symbols are. Otherwise NULL. */
 Elf_Data *cubin_section_numbers(const struct cubin *cubin);
 uint32_t cubin_symbol_section(Elf_Data *symbols, Elf_Data *numbers, int index);

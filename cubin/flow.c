@@ -1,13 +1,8 @@
 #include "cubin/flow.h"
 
-#include <gelf.h>
-
-#include "base/cursor.h"
 #include "base/table.h"
 
 enum {
-	/* Of the attributes in a function's .nv.info section. */
-	FORMAT_SIZED = 4,
 	INDIRECT_BRANCH_TARGETS = 0x34,
 	/* These keep the work on any cubin in proportion to its size. */
 	MOST_VISITS = 1 << 15,
@@ -16,15 +11,6 @@ enum {
 	MOST_EDGES_PER_STEP = 16,
 	ANY_NUMBER = UINT8_MAX,
 };
-
-#define each_predecessor(edge, flow, number)                                                       \
-	for (const struct flow_edge *edge = edge_at(flow, (flow)->steps.items[number].first_edge); \
-	     (edge); (edge) = edge_at(flow, (edge)->next_edge))
-
-static const struct flow_edge *edge_at(const struct flow *flow, uint32_t place)
-{
-	return place ? &flow->edges.items[place - 1] : NULL;
-}
 
 static const struct sass_control *control_at(const struct flow *flow, uint32_t number)
 {
@@ -63,24 +49,9 @@ static struct error *add_jump_tables(struct flow *flow, struct cursor tables)
 static struct error *add_indirect_branches(struct flow *flow, const struct cubin *cubin,
 					   const struct cubin_function *owner)
 {
-	AUTO_FREE char *name = malloc(sizeof(".nv.info.") + strlen(owner->symbol));
-	TRY_ALLOC(name);
-	stpcpy(stpcpy(name, ".nv.info."), owner->symbol);
-	const Elf_Data *data = elf_getdata(cubin_section(cubin, name), NULL);
-	if (!data || !data->d_buf)
-		return NULL;
-	struct {
-		uint8_t format, kind;
-		uint16_t size;
-	} attribute;
-	for (size_t at = 0; at + sizeof(attribute) <= data->d_size;) {
-		const char *start = (const char *)data->d_buf + at;
-		memcpy(&attribute, start, sizeof(attribute));
-		size_t size = attribute.format == FORMAT_SIZED ? attribute.size : 0;
-		at += sizeof(attribute) + size;
-		if (attribute.kind == INDIRECT_BRANCH_TARGETS && at <= data->d_size)
-			TRY(add_jump_tables(flow, cursor_over(start + sizeof(attribute), size)));
-	}
+	struct cursor attributes = cubin_attributes(cubin, owner), tables;
+	while (cubin_next_attribute(&attributes, INDIRECT_BRANCH_TARGETS, &tables))
+		TRY(add_jump_tables(flow, tables));
 	return NULL;
 }
 
@@ -108,6 +79,18 @@ static void find_returns(struct flow *flow)
 	}
 }
 
+static void find_functions(struct flow *flow, const struct cubin *cubin,
+			   const struct cubin_function *owner)
+{
+	const struct cubin_function *end = cubin->functions.items + cubin->functions.count;
+	for (const struct cubin_function *function = owner;
+	     function < end && function->section == owner->section; function++) {
+		uint64_t number = function->offset / SASS_INSTRUCTION_SIZE;
+		if (number < flow->steps.count)
+			flow->steps.items[number].starts_function = true;
+	}
+}
+
 static struct error *add_successors(struct flow *flow, const struct cubin *cubin,
 				    const struct cubin_function *owner, uint32_t number)
 {
@@ -120,6 +103,7 @@ static struct error *add_successors(struct flow *flow, const struct cubin *cubin
 		return NULL;
 	/* ptxas also leaves loops by a call that never returns. */
 	const struct cubin_function *callee = cubin_function_at(cubin, owner, control->target);
+	flow->steps.items[number].calls_function = callee->offset == control->target;
 	return callee->offset == control->target ? add_returns(flow, callee, number) : NULL;
 }
 
@@ -127,7 +111,7 @@ static void find_blocks(struct flow *flow)
 {
 	for (uint32_t number = 1; number < flow->steps.count; number++) {
 		struct flow_step *step = &flow->steps.items[number];
-		const struct flow_edge *edge = edge_at(flow, step->first_edge);
+		const struct flow_edge *edge = flow_edge_at(flow, step->first_edge);
 		bool continues = edge && !edge->next_edge && edge->from == number - 1 &&
 				 !step[-1].control.transfer;
 		step->block = continues ? step[-1].block : number;
@@ -145,6 +129,7 @@ struct error *flow_init(struct flow *flow, const struct cubin *cubin,
 						  instruction, cubin->architecture, offset) }));
 	flow->visits_left = MOST_VISITS + VISITS_PER_STEP * flow->steps.count;
 	find_returns(flow);
+	find_functions(flow, cubin, owner);
 	for (uint32_t number = 0; number < flow->steps.count; number++)
 		TRY(add_successors(flow, cubin, owner, number));
 	TRY(add_indirect_branches(flow, cubin, owner));
@@ -171,7 +156,7 @@ struct visit {
 /* Queues the instructions before `visit`. The table is both the queue and the set of visits. */
 static struct error *go_back(struct flow *flow, struct table *visits, struct visit visit)
 {
-	each_predecessor(edge, flow, visit.number) {
+	flow_each_predecessor(edge, flow, visit.number) {
 		struct visit earlier = { edge->from, visit.spared, visit.pending };
 		if (!flow->walk_visits_left) {
 			flow->was_cut_short = true;
@@ -290,7 +275,7 @@ static struct error *scoreboard_causes(struct flow *flow, uint32_t waiter, enum 
 	CLEANUP(holders_deinit) struct holders holders = { wait };
 	TRY(find_awaited(flow, waiter, control_at(flow, waiter)->awaits, &holders));
 	/* A DEPBAR issues and then blocks, so its wait is seen on the next instruction. */
-	each_predecessor(edge, flow, waiter)
+	flow_each_predecessor(edge, flow, waiter)
 		TRY(find_awaited(flow, edge->from, 0, &holders));
 	for (size_t kind = 0; kind < HOLDER_KINDS && !ret->count; kind++) {
 		vec_each(number, &holders.of_kind[kind])
@@ -304,7 +289,7 @@ static struct error *nearest_of_unit(struct flow *flow, uint32_t waiter, enum sa
 				     flow_numbers *ret)
 {
 	bool follows_one = false;
-	each_predecessor(edge, flow, waiter)
+	flow_each_predecessor(edge, flow, waiter)
 		follows_one |= control_at(flow, edge->from)->unit == unit;
 	if (control_at(flow, waiter)->unit == unit && !follows_one)
 		return vec_add(ret, waiter);

@@ -10,6 +10,8 @@ struct flow_step {
 	uint32_t block;	      /* the first instruction of its basic block */
 	uint32_t first_edge;  /* the newest edge that leads here, plus one; 0 for none */
 	uint32_t next_return; /* the first return from here on, or the number of steps */
+	bool starts_function;
+	bool calls_function; /* one in this section, whose returns lead to the next instruction */
 };
 
 struct flow_edge {
@@ -23,6 +25,16 @@ struct flow {
 	uint64_t visits_left, walk_visits_left;
 	bool was_cut_short; /* the last walk, so there may be causes further back */
 };
+
+static inline const struct flow_edge *flow_edge_at(const struct flow *flow, uint32_t place)
+{
+	return place ? &flow->edges.items[place - 1] : NULL;
+}
+
+#define flow_each_predecessor(edge, flow, number)                                                  \
+	for (const struct flow_edge *edge =                                                        \
+		     flow_edge_at(flow, (flow)->steps.items[number].first_edge);                   \
+	     (edge); (edge) = flow_edge_at(flow, (edge)->next_edge))
 
 enum flow_wait {
 	WAIT_LONG_SCOREBOARD,

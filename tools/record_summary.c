@@ -78,7 +78,7 @@ static void print_command(const char *subcommand, const struct run *run)
 	fprintf(stderr, "gpusample %s%s\n", subcommand, run->shell_words);
 }
 
-static struct error *print_summary(const struct run *run, const char *path, enum bearing failed,
+static struct error *print_summary(struct run *run, const char *path, enum bearing failed,
 				   size_t other_lines)
 {
 	const struct profile *profile = &run->profile;

@@ -4,6 +4,7 @@
 
 #include "report/analysis/advice_topics.h"
 #include "report/analysis/blame.h"
+#include "report/analysis/limits/limits.h"
 
 enum {
 	/* With these, the 95% interval of any share is within 5 points. */
@@ -28,16 +29,6 @@ struct advice {
 	const char *meaning; /* the topic's, with this kernel's facts */
 	struct advice_place places[ADVICE_PLACES];
 	size_t place_count;
-};
-
-/* A kernel's launches that had clearly fewer blocks than their GPU has SMs. */
-struct small_grids {
-	uint64_t samples;
-	bool estimated;
-	double time_share; /* of the kernel's; 0 without times */
-	/* Of the shape with the most samples. */
-	uint64_t blocks, sm_count;
-	bool is_pool; /* then `blocks` is the most that it may have had */
 };
 
 struct advice_list {

@@ -5,65 +5,36 @@
 #include "cubin/nvdisasm.h"
 #include "symbolize/join/device_code.h"
 
-/* Kernels that are written to fill the GPU once may still leave a few SMs out. */
-#define SMALL_GRID_SHARE 0.75
-
-struct small_shape {
-	const struct kernel *kernel;
-	uint64_t blocks, sm_count, is_pool, amounts[METRIC_COUNT];
-};
-
-static struct error *observe(void *context, const struct charge *charge)
+struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run *run,
+				   const struct kernel *kernel)
 {
-	struct analysis *analysis = context;
-	if (!charge->shape)
-		return NULL;
-	/* A pool counts only if its largest grid is small. */
-	bool is_pool = charge->shape->pool_blocks > 1;
-	double blocks =
-		is_pool ? 2 * (double)charge->shape->pool_blocks - 1 : shape_blocks(charge->shape);
-	if (blocks < 1 || blocks > SMALL_GRID_SHARE * (double)charge->gpu->sm_count ||
-	    !filter_admits(&analysis->run->filter, charge->kernel, charge->stack))
-		return NULL;
-	struct small_shape key = { charge->kernel, (uint64_t)blocks,
-				   (uint64_t)charge->gpu->sm_count, is_pool };
-	struct small_shape *shape =
-		table_put(&analysis->shapes, &key, sizeof(key), sizeof(key), NULL);
-	TRY_ALLOC(shape);
-	if (!shape->kernel)
-		*shape = key;
-	shape->amounts[charge->metric] += charge->amount.value;
+	*analysis = (struct kernel_analysis){ kernel };
+	struct profile *profile = &run->profile;
+	TRY(blame_init(&analysis->blame, profile, kernel, kernel->has_scaled_instructions));
+	table_each(struct blame_section, section, &analysis->blame.sections) {
+		limits_add_section(&analysis->limits, section->example, &section->flow);
+		if (section->flow.steps.count)
+			TRY(kernel_loops_add(&analysis->loops, profile, kernel, section->example,
+					     &section->flow));
+	}
+	table_each(struct site, site, &analysis->blame.sites)
+		limits_add_cause(&analysis->limits, profile, &site->waited, site->unit,
+				 &site->caused);
+	limits_finish(&analysis->limits, kernel, launch_configs_of(&run->launch_configs, kernel));
 	return NULL;
+}
+
+void kernel_analysis_deinit(struct kernel_analysis *analysis)
+{
+	advice_deinit(&analysis->advice);
+	kernel_loops_deinit(&analysis->loops);
+	blame_deinit(&analysis->blame);
 }
 
 void analysis_init(struct analysis *analysis, struct run *run)
 {
-	*analysis = (struct analysis){ run, { observe, analysis } };
-	run->profile.observer = &analysis->observer;
-}
-
-static struct small_grids small_grids_of(const struct analysis *analysis,
-					 const struct kernel *kernel)
-{
-	struct small_grids grids = { 0 };
-	uint64_t most = 0;
-	table_each(struct small_shape, shape, &analysis->shapes) {
-		if (shape->kernel != kernel)
-			continue;
-		uint64_t samples = shape->amounts[METRIC_SAMPLES];
-		grids.samples += samples;
-		grids.time_share += (double)shape->amounts[METRIC_TIME] /
-				    (double)MAX(kernel->totals[METRIC_TIME], 1);
-		if (samples >= most) {
-			most = samples;
-			grids.blocks = shape->blocks;
-			grids.sm_count = shape->sm_count;
-			grids.is_pool = shape->is_pool;
-		}
-	}
-	/* Samples do not name their launch, so only the whole is measured. */
-	grids.estimated = grids.samples < kernel->totals[METRIC_SAMPLES];
-	return grids;
+	*analysis = (struct analysis){ run };
+	run->wants_launch_configs = true;
 }
 
 static struct error *list_missing_texts(struct analysis *analysis, nvdisasm_jobs *jobs)
@@ -146,23 +117,17 @@ struct error *analysis_finish(struct analysis *analysis, size_t limit, uint64_t 
 		limit && limit < analysis->kernels.count ? analysis->kernels.count - limit : 0;
 	analysis->kernels.count -= analysis->left_out;
 	vec_each(kernel, &analysis->kernels)
-		TRY(blame_init(&kernel->blame, profile, kernel->kernel,
-			       kernel->kernel->has_scaled_instructions));
+		TRY(kernel_analysis_init(kernel, analysis->run, kernel->kernel));
 	if (sass_limit_ns)
 		TRY(add_texts(analysis, sass_limit_ns));
-	vec_each(kernel, &analysis->kernels) {
-		struct small_grids grids = small_grids_of(analysis, kernel->kernel);
-		TRY(advice_init(&kernel->advice, &kernel->blame, &grids));
-	}
+	vec_each(kernel, &analysis->kernels)
+		TRY(advice_init(&kernel->advice, &kernel->blame, &kernel->limits.small_grids));
 	return NULL;
 }
 
 void analysis_deinit(struct analysis *analysis)
 {
-	vec_each(kernel, &analysis->kernels) {
-		advice_deinit(&kernel->advice);
-		blame_deinit(&kernel->blame);
-	}
+	vec_each(kernel, &analysis->kernels)
+		kernel_analysis_deinit(kernel);
 	vec_free(&analysis->kernels);
-	table_deinit(&analysis->shapes);
 }

@@ -1,25 +1,35 @@
-/* Blame, SASS text and advice for the sampled kernels of a run, after its filters. */
+/* Blame, loops, limits, SASS text and advice for the sampled kernels of a run, after its filters.
+ */
 #pragma once
 
 #include "report/analysis/advice.h"
+#include "report/analysis/limits/kernel_loops.h"
 #include "report/run/run.h"
-#include "symbolize/join/charge_observer.h"
 
 struct kernel_analysis {
 	const struct kernel *kernel;
 	struct blame blame;
+	struct kernel_loops loops;
+	struct limits limits;
 	struct advice_list advice;
 };
 
+/*
+ * All but the advice, for one kernel of a run that was loaded with its launch configurations.
+ * Deinit after a failure too.
+ */
+struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run *run,
+				   const struct kernel *kernel);
+/* Accepts all zeroes. */
+void kernel_analysis_deinit(struct kernel_analysis *analysis);
+
 struct analysis {
 	struct run *run;
-	struct charge_observer observer;
-	struct table shapes;		     /* the work of small grids, by kernel and size */
 	VEC(struct kernel_analysis) kernels; /* the hottest first */
 	size_t left_out;		     /* sampled kernels beyond the limit */
 };
 
-/* Before the run is loaded: it watches the join for the grids that samples belong to. */
+/* Before the run is loaded. */
 void analysis_init(struct analysis *analysis, struct run *run);
 /*
  * After the load, for the hottest `limit` kernels, or all for 0. nvdisasm gets `sass_limit_ns` for

@@ -140,8 +140,7 @@ static struct error *observe(void *context, const struct charge *charge)
 	struct page_parts *parts = context;
 	if (parts->has_choice)
 		TRY(add_part(parts, &parts->by_place, charge));
-	TRY(add_to_shape(parts, charge));
-	return parts->next ? parts->next->observe(parts->next->context, charge) : NULL;
+	return add_to_shape(parts, charge);
 }
 
 static struct error *observe_slice(void *context, const struct charge *charge)
@@ -255,7 +254,6 @@ void page_parts_init(struct page_parts *parts, struct run *run)
 {
 	*parts = (struct page_parts){ run,
 				      { observe, parts, observe_slice, begin, observe_samples },
-				      run->profile.observer,
 				      .most_parts = MOST_PARTS };
 	run->profile.observer = &parts->observer;
 }

@@ -45,7 +45,6 @@ struct page_shape {
 struct page_parts {
 	struct run *run;
 	struct charge_observer observer;
-	const struct charge_observer *next;
 	struct table places, shapes;
 	struct part_list by_place, by_time;
 	struct page_samples samples;
@@ -61,7 +60,7 @@ struct page_parts {
 	struct page_shape *last_shape;
 };
 
-/* Before the run is loaded. The observer that the run has goes on being told of whole charges. */
+/* Before the run is loaded. */
 void page_parts_init(struct page_parts *parts, struct run *run);
 /* After the run was loaded. */
 void page_parts_finish(struct page_parts *parts);

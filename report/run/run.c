@@ -143,6 +143,8 @@ struct error *run_load(struct run *run, const char *const *paths)
 {
 	TRY(quote_paths(run, paths));
 	run->steps.pattern = run->filter.has_step ? &run->filter.step : NULL;
+	if (run->wants_launch_configs || run->wants_steps)
+		launch_configs_observe(&run->launch_configs, &run->filter, &run->profile);
 	CLEANUP(run_files_deinit) struct run_files files;
 	TRY(run_files_init(&files, paths, &run->profile));
 	vec_each(file, &files.list)
@@ -174,6 +176,7 @@ void run_deinit(struct run *run)
 	vec_free(&run->recordings);
 	run_stretches_deinit(&run->stretches);
 	run_steps_deinit(&run->steps);
+	launch_configs_deinit(&run->launch_configs);
 	free(TAKE(run->shell_words));
 	vec_free(&run->spans);
 	filter_deinit(&run->filter);

@@ -3,6 +3,7 @@
 
 #include "report/run/filter.h"
 #include "report/run/gpu_time.h"
+#include "report/run/launch_configs.h"
 #include "report/steps/steps.h"
 #include "report/stretches/stretches.h"
 
@@ -13,11 +14,13 @@ struct run {
 	bool wants_steps;
 	/* Either these or the steps bring `stretches`; only these bring all their events. */
 	bool wants_events;
+	bool wants_launch_configs; /* the steps bring them too */
 	/* Those that the filter let through, each after recording_shrink. */
 	VEC(struct recording) recordings;
 	struct profile profile;
 	struct run_steps steps; /* empty unless they were wanted */
 	struct run_stretches stretches;
+	struct launch_configs launch_configs;
 	/* Its paths as they are typed, each after a space; "" for the default. A long list is cut.
 	 */
 	char *shell_words;

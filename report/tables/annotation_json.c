@@ -1,3 +1,4 @@
+#include "report/analysis/limits/limits_output.h"
 #include "report/analysis/stalls.h"
 #include "report/tables/annotation.h"
 #include "symbolize/join/own_code.h"
@@ -68,7 +69,8 @@ static json_t *stalls_json(const struct profile *profile, const stall_counts *co
 	return object;
 }
 
-static json_t *site_json(const struct profile *profile, const struct site *site)
+static json_t *site_json(const struct profile *profile, const struct kernel_loops *loops,
+			 const struct site *site)
 {
 	const struct instruction *at = &site->waited;
 	json_t *causes = json_array();
@@ -85,6 +87,8 @@ static json_t *site_json(const struct profile *profile, const struct site *site)
 		site_blame_is_estimate(site));
 	put_line(&object, "file", "line", at->path->frames[at->path->depth - 1]);
 	put_line(&object, "own_file", "own_line", path_own_frame(at->path));
+	const struct kernel_loop *loop = kernel_loop_at(loops, at);
+	json_put(&object, "loop", loop ? json_count(loop->number) : json_null());
 	return object;
 }
 
@@ -111,15 +115,18 @@ static json_t *kernel_json(const struct profile *profile, const struct kernel_an
 	table_each(struct blame_section, section, &analysis->blame.sections) {
 		vec_each(site, &section->sites) {
 			if (whole || (*site)->waited.samples || (*site)->blamed)
-				json_push(&instructions, site_json(profile, *site));
+				json_push(&instructions,
+					  site_json(profile, &analysis->loops, *site));
 		}
 	}
 	const struct kernel *kernel = analysis->kernel;
-	return json_pack("{so so so so ss? so so so}", "name", json_text(kernel->name), "symbol",
-			 json_text(kernel->symbol), "samples",
-			 json_count(kernel->totals[METRIC_SAMPLES]), "advice",
-			 advice_json(profile, analysis), "note", analysis->advice.note, "lines",
-			 lines_json(&analysis->blame, OWN_LINES), "calling_lines",
+	return json_pack("{so so so so so ss? so so so so}", "name", json_text(kernel->name),
+			 "symbol", json_text(kernel->symbol), "samples",
+			 json_count(kernel->totals[METRIC_SAMPLES]), "limits",
+			 limits_json(&analysis->limits), "advice", advice_json(profile, analysis),
+			 "note", analysis->advice.note, "loops",
+			 kernel_loops_json(&analysis->loops, kernel->totals[METRIC_SAMPLES]),
+			 "lines", lines_json(&analysis->blame, OWN_LINES), "calling_lines",
 			 lines_json(&analysis->blame, CALLING_LINES), "instructions", instructions);
 }
 

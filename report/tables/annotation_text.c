@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "report/analysis/limits/limits_output.h"
 #include "report/analysis/stalls.h"
 #include "report/output/name_cell.h"
 #include "report/tables/annotation.h"
@@ -42,6 +43,7 @@ struct printer {
 	uint64_t total;		  /* what shares are of */
 	struct table line_starts; /* from a source file to its struct line_starts */
 	struct short_names kernel_names;
+	const struct kernel_loops *loops; /* of the kernel at hand */
 };
 
 struct line_starts {
@@ -77,10 +79,14 @@ static void print_styled(const struct printer *printer, enum style style, const 
 	set_style(printer, PLAIN);
 }
 
+static size_t prose_columns(const struct printer *printer)
+{
+	return MAX(MIN(printer->columns ?: PROSE_COLUMNS, PROSE_COLUMNS), 40);
+}
+
 static void print_prose(const struct printer *printer, int indent, const char *text)
 {
-	size_t room =
-		MAX(MIN(printer->columns ?: PROSE_COLUMNS, PROSE_COLUMNS), 40) - (size_t)indent;
+	size_t room = prose_columns(printer) - (size_t)indent;
 	if (!*text)
 		return;
 	fprintf(printer->out, "%*s", indent, "");
@@ -151,6 +157,64 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 		print_note(printer, INDENT + 10 + strlen(place->label), 2, place->evidence);
 	}
 	print_prose(printer, INDENT, text->remedy);
+}
+
+static void print_limits(const struct printer *printer, const struct limits *limits)
+{
+	enum {
+		INDENT = 16
+	};
+	struct limit_rows rows;
+	limits_describe(limits, &rows);
+	for (size_t i = 0; i < rows.count; i++) {
+		fprintf(printer->out, "  %-*s", INDENT - 2, rows.items[i].title);
+		text_print_wrapped(printer->out, rows.items[i].text,
+				   prose_columns(printer) - INDENT, INDENT);
+	}
+	print_prose(printer, 0, limits->text);
+	fputc('\n', printer->out);
+}
+
+/* Ends a line of `used` columns. */
+static void print_loop(const struct printer *printer, const struct kernel_loop *loop, size_t used)
+{
+	char text[256];
+	snprintf(text, sizeof(text), "loop %u, %.100s: %" PRIu32 " instruction%s", loop->number,
+		 loop->label, loop->length, loop->length == 1 ? "" : "s");
+	print_styled(printer, SOURCE, text, used);
+	fputc('\n', printer->out);
+}
+
+static void print_loops(const struct printer *printer)
+{
+	size_t shown = 0;
+	vec_each(each, &printer->loops->list) {
+		const struct kernel_loop *loop = *each;
+		if (!printer->whole && share_of(printer, loop->samples) < HOT_SHARE)
+			continue;
+		if (!shown++)
+			print_heading(
+				printer,
+				"  WAITED     OWN  LOOP, WITH AND WITHOUT THE LOOPS WITHIN IT");
+		print_share(printer, loop->samples, loop->estimated);
+		print_share(printer, loop->own_samples, loop->estimated);
+		print_loop(printer, loop,
+			   16 + (size_t)fprintf(printer->out, "%*s", 2 * (int)loop->depth, ""));
+	}
+}
+
+/* In the listing, says where an instruction is in another loop than the one before it. */
+static void print_change_of_loop(const struct printer *printer, const struct site *site,
+				 const struct site *before)
+{
+	const struct kernel_loop *loop = kernel_loop_at(printer->loops, &site->waited);
+	if (loop == (before ? kernel_loop_at(printer->loops, &before->waited) : NULL))
+		return;
+	size_t used = (size_t)fprintf(printer->out, "%21s", "-- ");
+	if (loop)
+		print_loop(printer, loop, used);
+	else
+		fputs("outside the loops\n", printer->out);
 }
 
 static int by_count(const void *a, const void *b)
@@ -335,6 +399,7 @@ static struct error *print_site(struct printer *printer, const struct site *site
 	bool follows = before && before->waited.offset + SASS_INSTRUCTION_SIZE >= at->offset;
 	if (before && !follows && at->code)
 		fprintf(printer->out, "%25s\n", "...");
+	print_change_of_loop(printer, site, before);
 	TRY(print_origin(printer, at->path,
 			 before && (follows || !at->code) ? before->waited.path : NULL));
 	print_share(printer, at->samples, at->estimated);
@@ -465,6 +530,8 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 		"\n%s sample%s, %.1f%% of all. The shares below are of this kernel.\n\n",
 		text_count(printer->total).text, printer->total == 1 ? "" : "s",
 		100 * (double)printer->total / (double)printer->profile->totals[METRIC_SAMPLES]);
+	printer->loops = &analysis->loops;
+	print_limits(printer, &analysis->limits);
 	if (analysis->advice.note)
 		print_prose(printer, 0, analysis->advice.note);
 	vec_each(advice, &analysis->advice.findings)
@@ -472,6 +539,7 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 	TRY(print_stalls(printer, &analysis->blame));
 	TRY(print_lines(printer, &analysis->blame, OWN_LINES));
 	TRY(print_lines(printer, &analysis->blame, CALLING_LINES));
+	print_loops(printer);
 	return print_listing(printer, &analysis->blame);
 }
 

@@ -153,7 +153,7 @@ static struct error *print_facts(json_t *facts, FILE *out)
 	return NULL;
 }
 
-struct error *info_print(const struct run *run, FILE *out)
+struct error *info_print(struct run *run, FILE *out)
 {
 	vec_each(recording, &run->recordings) {
 		TRY(print_facts(recording_facts(recording), out));
@@ -217,7 +217,7 @@ static json_t *recording_json(const struct recording *recording)
 	return object;
 }
 
-struct error *info_print_json(const struct run *run, FILE *out)
+struct error *info_print_json(struct run *run, FILE *out)
 {
 	CLEANUP(summary_deinit) struct summary summary;
 	TRY(summary_init(&summary, run));

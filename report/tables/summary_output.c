@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/communication.h"
+#include "report/analysis/limits/limits_output.h"
 #include "report/output/name_cell.h"
 
 enum {
@@ -11,7 +11,6 @@ enum {
 	INDENT = 7,
 	MOST_BUSY_SHARES = 8,
 	MOST_CALLERS = 3,
-	MOST_KERNELS = 3,
 	MOST_JSON_BYTES = 7900,
 };
 
@@ -90,29 +89,44 @@ static struct error *print_finding(const struct finding *finding, bool is_estima
 	return NULL;
 }
 
-static bool is_compute(const struct step_work *work)
+static double share_of(const struct summary *summary, const struct large_kernel *kernel)
 {
-	return work->kernel->kind == WORK_KERNEL && work->ns > 0 &&
-	       !kernel_is_communication(work->kernel->symbol);
+	return kernel->work->ns / fmax(summary->findings.step.typical->mean.ns, 1);
 }
 
-static void print_no_finding(const struct summary *summary, FILE *out)
+static void print_kernel(const struct summary *summary, const struct large_kernel *kernel,
+			 FILE *out)
 {
 	const struct findings *findings = &summary->findings;
-	if (!summary->bound)
+	const struct limits *limits = &kernel->analysis.limits;
+	char share[16];
+	snprintf(share, sizeof(share), "%s%.0f%%", findings->step.is_estimate ? "~" : "",
+		 100 * share_of(summary, kernel));
+	fprintf(out, "%*s  ", INDENT - 2, share);
+	text_print(out, kernel_phrase(findings, kernel->work->kernel->name).text, 0);
+	struct limit_row figures = limits_in_brief(limits);
+	fprintf(out, "%s%s\n", *figures.text ? ": " : "", figures.text);
+	if (!limits->bound && limits->samples < LIMITS_LEAST_SAMPLES)
 		return;
-	fprintf(out, "\nNothing outside the kernels stands out.\n");
-	vec_each(work, &findings->step.typical->work) {
-		if (!is_compute(work))
-			continue;
-		fputs("The largest kernel is ", out);
-		text_print(out, kernel_phrase(findings, work->kernel->name).text, 0);
-		fprintf(out, ", with %s. For its lines and stalls, run: gpusample annotate",
-			cost_phrase(findings, work->ns).text);
-		text_print(out, findings->run->shell_words, 0);
-		fputc('\n', out);
-		return;
+	fprintf(out, "%*s", INDENT, "");
+	text_print_wrapped(out, limits->text, width_of(out) - INDENT, INDENT);
+}
+
+static void print_kernels(const struct summary *summary, FILE *out)
+{
+	size_t shown = 0;
+	for (; shown < summary->kernel_count &&
+	       share_of(summary, &summary->kernels[shown]) >= LEAST_FINDING_SHARE;
+	     shown++) {
+		if (!shown)
+			fputs("\nThe largest kernels:\n", out);
+		print_kernel(summary, &summary->kernels[shown], out);
 	}
+	if (!shown)
+		return;
+	fprintf(out, "%*s$ gpusample annotate", INDENT, "");
+	text_print(out, summary->findings.run->shell_words, 0);
+	fputc('\n', out);
 }
 
 static void print_gpu(const struct gpu_steps *gpu, bool has_ranks, FILE *out)
@@ -172,10 +186,11 @@ struct error *summary_print(const struct summary *summary, size_t rows, FILE *ou
 	text_print_wrapped(out, summary->verdict, width_of(out), 0);
 	if (findings->list.count)
 		fputs("\nWhat a fix could win:\n", out);
-	else if (findings->step.typical)
-		print_no_finding(summary, out);
+	else if (findings->step.typical && summary->bound)
+		fputs("\nNothing outside the kernels stands out.\n", out);
 	vec_each(finding, &findings->list)
 		TRY(print_finding(finding, findings->step.is_estimate, out));
+	print_kernels(summary, out);
 	return findings->run->steps.gpus.count > 1 ? print_gpus(findings, rows, out) : NULL;
 }
 
@@ -197,20 +212,16 @@ static json_t *gpu_json(const struct gpu_steps *gpu)
 	return object;
 }
 
-static json_t *kernels_json(const struct findings *findings)
+static json_t *kernels_json(const struct summary *summary)
 {
-	const struct job_step *step = &findings->step;
 	json_t *kernels = json_array();
-	if (!step->typical)
-		return kernels;
-	vec_each(work, &step->typical->work) {
-		if (is_compute(work) && json_array_size(kernels) < MOST_KERNELS)
-			json_push(
-				&kernels,
-				json_pack(
-					"{so sf}", "name",
-					json_text(kernel_phrase(findings, work->kernel->name).text),
-					"share", work->ns / fmax(step->typical->mean.ns, 1)));
+	for (size_t i = 0; i < summary->kernel_count; i++) {
+		const struct large_kernel *kernel = &summary->kernels[i];
+		struct fitted_name name =
+			kernel_phrase(&summary->findings, kernel->work->kernel->name);
+		json_push(&kernels, json_pack("{so sf so}", "name", json_text(name.text), "share",
+					      share_of(summary, kernel), "limits",
+					      limits_brief_json(&kernel->analysis.limits)));
 	}
 	return kernels;
 }
@@ -267,10 +278,10 @@ struct error *summary_print_json(const struct summary *summary, size_t rows, boo
 	AUTO_JSON json_t *object = json_pack(
 		"{so so ss? so so so so so s{si sI si}}", "step", summary_step_json(summary),
 		"shares", shares, "bound", summary->bound, "verdict", json_text(summary->verdict),
-		"findings", summary_findings_json(summary), "kernels",
-		kernels_json(&summary->findings), "ranks", ranks, "warnings",
-		json_warnings(&findings->run->profile), "left_out", "findings", 0, "ranks",
-		(json_int_t)(findings->run->steps.gpus.count - gpus.count), "warnings", 0);
+		"findings", summary_findings_json(summary), "kernels", kernels_json(summary),
+		"ranks", ranks, "warnings", json_warnings(&findings->run->profile), "left_out",
+		"findings", 0, "ranks", (json_int_t)(findings->run->steps.gpus.count - gpus.count),
+		"warnings", 0);
 	TRY_ALLOC(object);
 	if (is_bounded)
 		TRY(shorten(object));

@@ -56,5 +56,8 @@ struct error *join_charge(struct join *join, struct charge charge)
 	TRY_ALLOC(share);
 	amount_add(&share->amounts[charge.metric], charge.amount);
 	charge.kernel->totals[charge.metric] += charge.amount.value;
+	const struct charge_observer *launches = join->profile->launch_observer;
+	if (launches)
+		TRY(launches->observe(launches->context, &charge));
 	return observer ? observer->observe(observer->context, &charge) : NULL;
 }

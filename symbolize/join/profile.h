@@ -149,6 +149,8 @@ struct profile {
 	/* May be NULL. Its `observe_slice` alone is called, for the host's metrics and transfers.
 	 */
 	const struct charge_observer *host_observer;
+	/* May be NULL. Its `observe` alone is called, beside that of `observer`. */
+	const struct charge_observer *launch_observer;
 
 	uint64_t totals[METRIC_COUNT];
 	/* Tracing ran in windows, and what rests on it was scaled up: time, idle and bytes. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/communication.h"
 #include "report/analysis/findings/idle_findings.h"
 #include "report/analysis/findings/rank_findings.h"
 #include "report/analysis/findings/throttle_findings.h"
@@ -151,12 +152,28 @@ static const char *describe_step(struct findings *findings)
 		part_text(mean->idle_ns, mean->ns).text);
 }
 
-struct error *summary_init(struct summary *summary, const struct run *run)
+static struct error *analyse_kernels(struct summary *summary, struct run *run)
+{
+	if (!summary->findings.step.typical)
+		return NULL;
+	vec_each(work, &summary->findings.step.typical->work) {
+		if (summary->kernel_count == SUMMARY_KERNELS || work->kernel->kind != WORK_KERNEL ||
+		    work->ns <= 0 || kernel_is_communication(work->kernel->symbol))
+			continue;
+		struct large_kernel *large = &summary->kernels[summary->kernel_count++];
+		large->work = work;
+		TRY(kernel_analysis_init(&large->analysis, run, work->kernel));
+	}
+	return NULL;
+}
+
+struct error *summary_init(struct summary *summary, struct run *run)
 {
 	*summary = (struct summary){ .findings.run = run };
 	TRY(kernel_names_init(&summary->findings.kernel_names, &run->profile));
 	TRY(run_steps_of_job(&run->steps, &summary->findings.step));
 	TRY(busy_share_find(run, &summary->busy));
+	TRY(analyse_kernels(summary, run));
 	TRY(find_all(summary));
 	TRY_ALLOC(summary->verdict = judge(summary));
 	TRY_ALLOC(summary->step = describe_step(&summary->findings));
@@ -165,6 +182,8 @@ struct error *summary_init(struct summary *summary, const struct run *run)
 
 void summary_deinit(struct summary *summary)
 {
+	for (size_t i = 0; i < summary->kernel_count; i++)
+		kernel_analysis_deinit(&summary->kernels[i].analysis);
 	findings_deinit(&summary->findings);
 	json_decref(summary->busy.gpus);
 }

@@ -4,19 +4,31 @@
  */
 #pragma once
 
+#include "report/analysis/analysis.h"
 #include "report/analysis/findings/busy_share.h"
 #include "report/analysis/findings/finding.h"
+
+enum {
+	SUMMARY_KERNELS = 3
+};
+
+struct large_kernel {
+	const struct step_work *work;	 /* of the typical GPU */
+	struct kernel_analysis analysis; /* without advice */
+};
 
 struct summary {
 	struct findings findings;
 	struct busy_share busy;
+	struct large_kernel kernels[SUMMARY_KERNELS]; /* that compute, the largest first */
+	size_t kernel_count;
 	const char *bound;   /* gpu, communication, launches or host; NULL if that is not known */
 	const char *verdict; /* a sentence */
 	const char *step;    /* a sentence: its time and its parts, or that there is none */
 };
 
 /* Deinit after a failure too. */
-struct error *summary_init(struct summary *summary, const struct run *run);
+struct error *summary_init(struct summary *summary, struct run *run);
 void summary_deinit(struct summary *summary);
 
 /* null, or {"count", "ms", "compute_ms", "communication_ms", "transfer_ms", "idle_ms", ...} */
