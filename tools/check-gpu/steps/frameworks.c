@@ -1,4 +1,6 @@
 /* The Python frameworks, where they are installed. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "tools/check-gpu/harness/call_log.h"
 #include "tools/check-gpu/harness/python.h"
@@ -35,7 +37,6 @@ static struct error *sample_script(struct session *session, const char *caller,
 			   WORDS(step->settings->gpusample, "report", evidence->path), NULL);
 }
 
-/* The backward pass is launched by a thread without Python frames, so not all are under one. */
 struct error *ask_pytorch(struct step *step)
 {
 	struct evidence evidence;
@@ -44,6 +45,71 @@ struct error *ask_pytorch(struct step *step)
 			  "train_step", &evidence));
 	return step->machine->cannot_attach ? step_give_up(step, VERDICT_UNCLEAR, NOT_ATTACHED)
 					    : NULL;
+}
+
+/* Those of with_modules.py. */
+enum {
+	LAYERS = 6,
+	WIDE_LAYER = 2,
+	CHECKPOINTED_LAYERS = 2, /* the last ones */
+	LEAST_PERCENT = 95
+};
+
+static struct error *judge_layers(struct step *step, const char *stacks)
+{
+	double backward[LAYERS];
+	for (int i = 0; i < LAYERS; i++) {
+		const char *layer = step_format(step, ";layers.%d (Layer);", i);
+		bool is_recomputed = stacks_sum(stacks, LABEL_RECOMPUTED, layer) > 0;
+		backward[i] = stacks_sum(stacks, layer, LABEL_BACKWARD);
+		REQUIRE(backward[i] > 0, "layer %d has no backward", i);
+		REQUIRE(is_recomputed == (i >= LAYERS - CHECKPOINTED_LAYERS),
+			"layer %d is wrongly %s as recomputed", i,
+			is_recomputed ? "marked" : "not marked");
+	}
+	double typical = (backward[WIDE_LAYER - 1] + backward[WIDE_LAYER + 1]) / 2;
+	step_say(step,
+		 "The backward of the layer that is 4 times as wide takes %.1f times as long.",
+		 step_figure(step, "wide_layer_ratio", backward[WIDE_LAYER] / typical));
+	for (int i = 0; i < LAYERS; i++)
+		REQUIRE(backward[i] <= backward[WIDE_LAYER], "layer %d ranks above it", i);
+	return NULL;
+}
+
+/* Without PC samples, so that the answer does not depend on the rights to the counters. */
+struct error *ask_modules(struct step *step)
+{
+	struct session session = { step, "train", "with_modules.py", .expects_no_samples = true,
+				   .least_span_ns = 5 * SECOND };
+	struct evidence evidence;
+	const char *stacks;
+	TRY(require_python_module(step, "torch"));
+	TRY(session_observe(&session, "--pc-sampling off --overhead 2", &evidence));
+	TRY(evidence_stacks(&evidence, "time", &stacks));
+	double whole = stacks_sum(stacks, "", ""),
+	       unlinked = stacks_sum(stacks, LABEL_UNLINKED_BACKWARD, "");
+	double linked = stacks_sum(stacks, LABEL_BACKWARD, "") -
+			stacks_sum(stacks, LABEL_UNLINKED_BACKWARD, LABEL_BACKWARD);
+	double linked_percent =
+		step_figure(step, "linked_percent", percent_of(linked, linked + unlinked));
+	double operator_percent = step_figure(step, "operator_percent",
+					      percent_of(stacks_sum(stacks, ";aten::", ""), whole));
+	step_say(
+		step,
+		"%.1f%% of backward's time is linked. Of all time, %.1f%% has a module and %.1f%% an operator.",
+		linked_percent,
+		step_figure(step, "module_percent",
+			    percent_of(stacks_sum(stacks, " (Layer);", ""), whole)),
+		operator_percent);
+	step_say(step, "A stack takes %.0f microseconds.",
+		 step_figure(step, "stack_us",
+			     evidence_counter(&evidence, "stack_time_ns") / 1000 /
+				     fmax(evidence_counter(&evidence, "sampled_launches"), 1)));
+	evidence_say_warnings(&evidence);
+	TRY(judge_layers(step, stacks));
+	REQUIRE(linked_percent >= LEAST_PERCENT, "too little is linked");
+	REQUIRE(operator_percent >= LEAST_PERCENT, "too little has an operator");
+	return NULL;
 }
 
 struct error *ask_triton(struct step *step)

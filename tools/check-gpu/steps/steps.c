@@ -12,6 +12,8 @@ const struct question questions[] = {
 	{ "gpt2", ask_gpt2, 180,
 	  "What does an attach cost GPT-2's training, and are its kernel times right?" },
 	{ "llama", ask_llama, 150, "And Llama's eager decoding?" },
+	{ "modules", ask_modules, 90,
+	  "Do forward, backward and recomputation stand under the right modules and operators?" },
 	{ "one-flush", ask_one_flush, 90,
 	  "Under CUPTI 13.0 GA, are all kernels timed with one flush, in five attaches to busy threads?" },
 	{ "cuda-graph", ask_cuda_graph, 150,
