@@ -231,8 +231,9 @@ static void plan_stacks(struct agentless_program *program)
 		if (demand->expected_stacks_per_second > 0)
 			launch_probe_set_control(
 				program->origin.probe, table_key(table_at(&program->shapes, i)),
-				&(struct launch_control){ demand->level,
-							  stack_plan_allowance(demand) });
+				&(struct launch_control){
+					demand->level,
+					stack_plan_allowance(&program->plan, demand) });
 	}
 }
 

@@ -119,14 +119,18 @@ static void plan_stacks(struct target *target)
 	struct agent_shared *shared = target->link.shared;
 	struct launch_tracker *tracker = &target->launches;
 	target->plan.side_stacks = tracker->side_stacks;
+	/* Backward needs two stacks for one answer. */
+	target->plan.uses_all = target->backward.has_met_backward;
 	if (!stack_plan_renew(&target->plan, target->marked_at, shared->counters[COUNTER_STACKS],
 			      shared->counters[COUNTER_STACK_NS], tracker->demands,
 			      tracker->shape_count))
 		return;
 	shared->snapshots.renewals = 0;
-	backward_linker_plan(&target->backward, tracker->demands, tracker->shape_count);
+	target->plan.spare_stacks =
+		backward_linker_offer(&target->backward, target->plan.spare_stacks);
 	for (size_t i = 0; i < tracker->shape_count; i++) {
-		shared->shapes[i].allowance = stack_plan_allowance(&tracker->demands[i]);
+		shared->shapes[i].allowance =
+			stack_plan_allowance(&target->plan, &tracker->demands[i]);
 		shared->shapes[i].level = tracker->demands[i].level;
 	}
 }

@@ -327,21 +327,20 @@ struct error *backward_linker_add(struct backward_linker *linker, const struct s
 	size_t evaluation = find_landmark(linker, 0, LANDMARK_EVALUATION);
 	if (!evaluation && !(snapshot->autograd.flags & AUTOGRAD_IN_BACKWARD))
 		return keep_forward(linker, snapshot, (struct stem){ 0 }, *stack_id);
+	linker->has_met_backward = true;
 	TRY(tell_of_obstacle(linker));
 	/* A stack that was cut short goes on below its thread's name. */
 	return link_stack(linker, snapshot, evaluation + 1, stack_id);
 }
 
-void backward_linker_plan(struct backward_linker *linker, struct shape_demand *demands,
-			  size_t count)
+double backward_linker_offer(struct backward_linker *linker, double stacks)
 {
-	for (size_t i = 0; linker->has_met_pytorch && i < count; i++) {
-		linker->area->worths[i] =
-			(uint32_t)ceil(fmin(demands[i].worth, 1) * AUTOGRAD_WHOLE_WORTH);
-		demands[i].backward_worth +=
-			(double)atomic_exchange(&linker->area->backward_worths[i], 0) /
-			AUTOGRAD_WHOLE_WORTH;
-	}
+	if (!linker->has_met_pytorch)
+		return stacks;
+	double spent = fmax((double)linker->offered_stacks - linker->area->spare_stacks, 0);
+	stacks = fmax(stacks - spent, 0);
+	linker->area->spare_stacks = linker->offered_stacks = (int32_t)fmin(stacks, INT32_MAX);
+	return stacks;
 }
 
 struct error *backward_linker_settle(struct backward_linker *linker, struct session *session)

@@ -4,20 +4,20 @@
 #include "sampler/autograd/forward_stacks.h"
 #include "sampler/autograd/landmarks.h"
 #include "sampler/ipc/autograd_area.h"
-#include "sampler/stacks/stack_budget.h"
 #include "sampler/stacks/stacks.h"
 
 /* One for a process. All zeroes is one that does nothing. */
 struct backward_linker {
 	struct stack_reader *reader;
 	struct autograd_area *area;
-	bool has_met_pytorch, has_told_of_obstacle;
+	bool has_met_pytorch, has_met_backward, has_told_of_obstacle;
 	struct error *obstacle;
 	struct landmarks landmarks;
 	struct forward_stacks forward;
 	struct table classes, operator_lists;
 	/* Of the last stack, the outermost first. */
 	VEC(struct marked_frame) frames;
+	int32_t offered_stacks;
 	uint64_t backward_stacks, unlinked_stacks;
 };
 
@@ -29,8 +29,7 @@ struct error *backward_linker_init(struct backward_linker *linker, struct stack_
  * it. */
 struct error *backward_linker_add(struct backward_linker *linker, const struct snapshot *snapshot,
 				  int64_t *stack_id);
-/* After each plan of stacks: trades with the agent what the next one needs. */
-void backward_linker_plan(struct backward_linker *linker, struct shape_demand *demands,
-			  size_t count);
+/* After each plan: lets the agent take that many stacks. Gives those that are still unspent. */
+double backward_linker_offer(struct backward_linker *linker, double stacks);
 /* Before each commit. */
 struct error *backward_linker_settle(struct backward_linker *linker, struct session *session);

@@ -26,8 +26,6 @@ static enum landmark_kind kind_of(const char *symbol)
 		enum landmark_kind kind;
 	} kinds[] = {
 		{ OPERATOR_PREFIX, LANDMARK_OPERATOR },
-		{ "_Z17THPFunction_apply", LANDMARK_PYTHON_FUNCTION },
-		{ "_ZN12_GLOBAL__N_117THPFunction_apply", LANDMARK_PYTHON_FUNCTION },
 		{ "_ZN5torch8autograd8FunctionI", LANDMARK_NATIVE_FUNCTION },
 		{ "_ZN5torch8autograd6Engine17evaluate_function", LANDMARK_EVALUATION },
 		{ "_ZN5torch8autograd14AccumulateGrad", LANDMARK_ACCUMULATION },
@@ -36,7 +34,11 @@ static enum landmark_kind kind_of(const char *symbol)
 		if (starts_with(symbol, kinds[i].prefix))
 			return kinds[i].kind;
 	}
-	return LANDMARK_NONE;
+	/* Versions differ in its namespace and its linkage. */
+	static const char apply[] = "17THPFunction_apply";
+	return memmem(symbol, strnlen(symbol, 2 * sizeof(apply)), apply, sizeof(apply) - 1)
+		       ? LANDMARK_PYTHON_FUNCTION
+		       : LANDMARK_NONE;
 }
 
 static struct error *note_symbol(void *context, const char *name, const GElf_Sym *symbol)

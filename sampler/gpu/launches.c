@@ -303,8 +303,8 @@ struct error *launch_tracker_add_launch(struct launch_tracker *tracker, union ag
 	entry->launch = launch;
 	entry->thread = thread;
 	entry->seen_ms = now_ms(tracker);
-	tracker->side_stacks += (launch.flags & LAUNCH_HAS_STACK) && !launch.level &&
-				tracker->demands[launch.shape].level;
+	tracker->side_stacks += (launch.flags & LAUNCH_HAS_STACK) &&
+				launch.level < tracker->demands[launch.shape].level;
 	if (launch.flags & LAUNCH_SERIALIZED)
 		TRY(serialized_samples_add_launch(&tracker->serialized, launch.correlation,
 						  shape->row.id, entry->stack_id));

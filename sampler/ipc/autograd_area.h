@@ -6,14 +6,12 @@
 #include <stdint.h>
 
 enum {
-	AUTOGRAD_SHAPES = 8192,
+	AUTOGRAD_SITES = 1 << 15,
 	/* Of each of this many threads, this many of the latest nodes are remembered. */
 	AUTOGRAD_THREADS = 16,
 	AUTOGRAD_NODES = 1 << 16,
 	/* The most nodes between two launches that are placed by those. */
 	AUTOGRAD_LONGEST_GAP = 64,
-	/* The worth of all the stacks that the budget allows in a second. */
-	AUTOGRAD_WHOLE_WORTH = 1 << 24,
 };
 
 enum autograd_state {
@@ -35,12 +33,11 @@ struct autograd_layout {
 struct autograd_area {
 	_Atomic uint32_t state;
 	struct autograd_layout layout;
-	/* Written by the recorder: the part of the budget that is meant for one launch of a shape.
+	/* For nodes that need more than their shape's chance. The recorder adds, the agent takes.
 	 */
-	_Atomic uint32_t worths[AUTOGRAD_SHAPES];
-	/* The agent adds the worth of each launch in backward to the shape that made its node. */
-	_Alignas(64) _Atomic uint64_t backward_worths[AUTOGRAD_SHAPES];
-	/* The agent's own. Here it starts afresh with each recording, and goes with it. */
+	_Alignas(64) _Atomic int32_t spare_stacks;
+	/* These are the agent's own. Here they start afresh with each recording, and go with it. */
+	_Alignas(64) _Atomic uint32_t needs[AUTOGRAD_SITES];
 	_Atomic uint64_t origins[AUTOGRAD_THREADS * AUTOGRAD_NODES];
 };
 

@@ -39,9 +39,6 @@ static void weigh(struct shape_demand *shapes, size_t count)
 					 ? shape->weight / all_time * timed / active
 					 : 1 / active;
 		shape->weight = SHARE_BY_TIME * by_time + (1 - SHARE_BY_TIME) / active;
-		shape->worth = shape->weight / rate_of(shape);
-		shape->weight =
-			fmax(shape->weight, fmin(shape->backward_worth / shape->seconds, 1));
 	}
 }
 
@@ -86,28 +83,22 @@ static void round_up(struct shape_demand *shape, double least_loss, double *left
 	*left -= stacks;
 }
 
-/*
- * Chances are powers of two, which leaves a third of the budget unused. Backward needs two stacks
- * for one answer, so there the rest goes to the shapes that had it last, and then to those that
- * have lost most.
- */
+/* The rest goes to the shapes that had it last, and then to those that have lost most. */
 static void use_up(struct shape_demand *shapes, size_t count, double left)
 {
-	bool has_backward = false;
 	for (const struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
-		has_backward |= shape->backward_worth > FADED;
 		if (rate_of(shape) > 0)
 			left -= stacks_at(shape, level_for(shape->grant / rate_of(shape)));
 	}
 	static const double losses[] = { 2, 1.75, 1.5, 1.25, 1.01 };
-	for (size_t round = 0; has_backward && round < ARRAY_SIZE(losses); round++) {
+	for (size_t round = 0; round < ARRAY_SIZE(losses); round++) {
 		for (struct shape_demand *shape = shapes; shape < shapes + count; shape++)
 			round_up(shape, losses[round], &left);
 	}
 }
 
 void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
-		 double stacks_per_second)
+		 double stacks_per_second, bool uses_all)
 {
 	for (struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
 		shape->seconds += shape->launches > 0 ? seconds : 0;
@@ -115,7 +106,8 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 	}
 	weigh(shapes, count);
 	grant(shapes, count, stacks_per_second);
-	use_up(shapes, count, stacks_per_second);
+	if (uses_all)
+		use_up(shapes, count, stacks_per_second);
 
 	double fading = exp(-seconds / MEMORY_SECONDS);
 	for (struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
@@ -129,7 +121,6 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		shape->expected_stacks_per_second = ldexp(rate, -(int)shape->level);
 		shape->launches *= fading;
 		shape->seconds *= fading;
-		shape->backward_worth *= fading;
 		/* The mean duration must outlast the gaps between windows of tracing. */
 		if (shape->timed_launches > 1) {
 			shape->timed_launches *= fading;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,16 +12,16 @@
 struct shape_demand {
 	/* The caller adds to these; they fade with time. */
 	double launches, timed_launches, time_ns;
-	/* The worth of the launches in backward that need a stack of this shape to be linked. */
-	double backward_worth;
 	/* The plan: take a stack with probability 2^-level. */
 	uint32_t level;
 	double expected_stacks_per_second;
-	double worth; /* the part of a second's budget that is meant for one launch */
 
 	double seconds, weight, grant;
 };
 
-/* `seconds` have passed since the last plan. */
+/*
+ * `seconds` have passed since the last plan. Chances are powers of two, which leaves a third of the
+ * budget unused, unless it `uses_all`.
+ */
 void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
-		 double stacks_per_second);
+		 double stacks_per_second, bool uses_all);

@@ -10,12 +10,19 @@
 #define SIDE_MEMORY_SECONDS 2.0
 /* The side stacks of one thread take at most the rest; those of several have a budget each. */
 #define LEAST_LAUNCH_SHARE 0.5
+/* The part of the budget that may go to origins beyond their shapes' plan, and how long it keeps.
+ */
+#define SPARE_SHARE 0.3
+#define SPARE_SECONDS 2.0
 /* New shapes get their first stacks at once. What that took beyond the budget is made up for. */
 #define REPAYMENT_SECONDS 10.0
 #define MOST_DEBT_SECONDS 30.0
 
 enum {
-	LEAST_ALLOWANCE = 12,
+	/* A shape's allowance beyond what is expected of it. Together they get a second's budget.
+	 */
+	LEAST_MARGIN = 3,
+	MOST_MARGIN = 12,
 	STACKS_TO_MEASURE = 200,
 	/* The guess counts as this many stacks. The first real ones are cold, and cost more. */
 	WEIGHT_OF_GUESS = 50
@@ -57,14 +64,18 @@ bool stack_plan_renew(struct stack_plan *plan, uint64_t now, uint64_t stacks, ui
 	plan->measured_side_stacks = plan->side_stacks;
 	plan->side_rate += (side_rate - plan->side_rate) * fmin(seconds / SIDE_MEMORY_SECONDS, 1);
 	double rate = allowed_ns / plan->stack_cost_ns;
+	plan->spare_stacks = fmin(plan->spare_stacks + SPARE_SHARE * rate * seconds,
+				  SPARE_SHARE * rate * SPARE_SECONDS);
+	plan->margin = fmin(fmax(rate / (double)count, LEAST_MARGIN), MOST_MARGIN);
 	double owed_rate = plan->debt_ns / REPAYMENT_SECONDS / plan->stack_cost_ns;
 	budget_plan(demands, count, seconds,
-		    fmax(rate - plan->side_rate - owed_rate, rate * LEAST_LAUNCH_SHARE));
+		    fmax(rate - plan->side_rate - owed_rate, rate * LEAST_LAUNCH_SHARE),
+		    plan->uses_all);
 	return true;
 }
 
-int32_t stack_plan_allowance(const struct shape_demand *demand)
+int32_t stack_plan_allowance(const struct stack_plan *plan, const struct shape_demand *demand)
 {
 	double expected = demand->expected_stacks_per_second * PLAN_INTERVAL / SECOND;
-	return (int32_t)fmin(LEAST_ALLOWANCE + 3 * expected, INT32_MAX);
+	return (int32_t)fmin(plan->margin + 3 * expected, INT32_MAX);
 }

@@ -6,10 +6,12 @@
 #include "sampler/stacks/stack_budget.h"
 
 struct stack_plan {
-	double overhead, stack_cost_ns, debt_ns;
+	double overhead, stack_cost_ns, debt_ns, margin;
 	/* Stacks that were taken beside the shapes' draws: the user sets the total. */
 	uint64_t side_stacks, measured_side_stacks;
 	double side_rate;
+	double spare_stacks; /* grows with the budget; the user takes from it */
+	bool uses_all;	     /* see budget_plan; the user sets it */
 	uint64_t planned_at, measured_stacks, measured_ns;
 };
 
@@ -21,4 +23,4 @@ void stack_plan_init(struct stack_plan *plan, double overhead);
 bool stack_plan_renew(struct stack_plan *plan, uint64_t now, uint64_t stacks, uint64_t ns,
 		      struct shape_demand *demands, size_t count);
 /* How many stacks a shape may take before the next plan. */
-int32_t stack_plan_allowance(const struct shape_demand *demand);
+int32_t stack_plan_allowance(const struct stack_plan *plan, const struct shape_demand *demand);

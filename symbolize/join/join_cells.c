@@ -10,7 +10,7 @@
 
 #define SAMPLE_RATE_SLACK 1.1
 /* A cell that should have drawn more stacks than this, and has none, has lost them. */
-#define MOST_MISSED_DRAWS 8
+#define MOST_MISSED_DRAWS 4
 
 enum {
 	LEVELS = 32

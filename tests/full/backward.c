@@ -107,3 +107,22 @@ Test(backward, so_it_does_with_drawn_stacks_after_an_attach_without_ebpf)
 	assert_equal(layers, 4);
 	cr_assert_lt(unlinked, 0.1 * linked);
 }
+
+/* Not its verdict: on a loaded machine, the step before the attach is over 5% of so few. */
+Test(backward, and_the_hardware_check_finds_so)
+{
+	require_root();
+	run("env STAND_IN=modules_on_cpu.py REAL_PYTHON=" PYTHON
+	    " \"$BUILD/check-gpu/gpusample-check-gpu\""
+	    " --reuse \"$BUILD/tests/checked\" --python \"$STAND_INS/python.sh\" -o results modules");
+	json_t *steps = value_at(json_of(read_text("results/result.json")), "steps");
+	json_t *step = json_array_get(steps, json_array_size(steps) - 1);
+	const char *answer = text_at(step, "answer");
+	assert_contains(answer, "times as long");
+	assert_lacks(answer, "ranks above");
+	json_t *figures = value_at(step, "figures");
+	cr_assert(real_at(figures, "wide_layer_ratio") > 2 &&
+			  real_at(figures, "linked_percent") > 80 &&
+			  real_at(figures, "operator_percent") > 90,
+		  "%s", answer);
+}

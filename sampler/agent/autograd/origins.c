@@ -9,7 +9,14 @@
 #include "sampler/agent/runtime/snapshot.h"
 #include "sampler/agent/state/state.h"
 
-_Static_assert((int)AUTOGRAD_SHAPES == AGENT_MAX_SHAPES, "each shape has a worth");
+enum {
+	/* A need is a sum of chances, with this many bits after the point. */
+	NEED_BITS = 20,
+	MOST_NEED = 64 << NEED_BITS,
+	/* How many of a node's launches are drawn along with its origin: in halves, and at most. */
+	HALF_STACKS_FOR_ORIGIN = 5,
+	MOST_STACKS_FOR_ORIGIN = 5,
+};
 
 /* ELF Handling For Thread-Local Storage, 3.4.6. */
 struct tls_index {
@@ -121,6 +128,9 @@ static union origin origin_of_running_node(struct origin_tracker *tracker)
 	/* The engine runs these at once after the node that feeds them. */
 	if (number == ACCUMULATING_NODE)
 		return tracker->feeder.origin;
+	if (number != tracker->last_node)
+		tracker->need = 0;
+	tracker->last_node = number;
 	union origin origin = { atomic_load_explicit(
 		&area()->origins[autograd_slot(thread, number)], memory_order_relaxed) };
 	if (origin.tag != tag_of(thread, number))
@@ -140,7 +150,7 @@ static void enter_phase(bool is_backward)
 		atomic_store_explicit(&phase, known + 1, memory_order_relaxed);
 }
 
-union origin origins_look(struct origin_tracker *tracker, uint16_t shape)
+union origin origins_look(struct origin_tracker *tracker)
 {
 	if (!is_active() || (tracker->recording != recording.number && !start_thread(tracker))) {
 		tracker->next_node = NULL;
@@ -156,13 +166,42 @@ union origin origins_look(struct origin_tracker *tracker, uint16_t shape)
 		return no_origin;
 	enter_phase(true);
 	union origin origin = origin_of_running_node(tracker);
+	return origin.tag ? origin : no_origin;
+}
+
+static _Atomic uint32_t *need_at(uint16_t site)
+{
+	return &area()->needs[site % AUTOGRAD_SITES];
+}
+
+uint32_t origins_level(const struct origin_tracker *tracker, uint16_t site, uint32_t level)
+{
+	if (!tracker->next_node || *tracker->next_node == tracker->last_next_node)
+		return level;
+	uint32_t need = atomic_load_explicit(need_at(site), memory_order_relaxed);
+	atomic_store_explicit(need_at(site), MIN(need, 4 << NEED_BITS) / 4, memory_order_relaxed);
+	if (atomic_load_explicit(&area()->spare_stacks, memory_order_relaxed) <= 0)
+		return level;
+	while (level && (uint64_t)need << level > HALF_STACKS_FOR_ORIGIN << (NEED_BITS - 1))
+		level--;
+	return level;
+}
+
+void origins_spend_stack(void)
+{
+	area()->spare_stacks--;
+}
+
+union origin origins_ask(struct origin_tracker *tracker, union origin origin, uint32_t level)
+{
 	if (!origin.tag)
-		return no_origin;
-	atomic_fetch_add_explicit(
-		&area()->backward_worths[origin.shape % AUTOGRAD_SHAPES],
-		atomic_load_explicit(&area()->worths[shape], memory_order_relaxed),
-		memory_order_relaxed);
-	return origin;
+		return origin;
+	uint32_t need = tracker->need =
+		MIN(tracker->need + ((1U << NEED_BITS) >> level), MOST_NEED);
+	if (need > atomic_load_explicit(need_at(origin.site), memory_order_relaxed))
+		atomic_store_explicit(need_at(origin.site), need, memory_order_relaxed);
+	uint64_t most = MOST_STACKS_FOR_ORIGIN << (NEED_BITS + (origin.is_in_gap ? GAP_LEVELS : 0));
+	return (uint64_t)need << origin.level <= most ? origin : no_origin;
 }
 
 uint32_t origins_pass(void)

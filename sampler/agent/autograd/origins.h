@@ -1,15 +1,34 @@
 /*
  * Follows a thread's launches through PyTorch's autograd, so that a launch in backward is drawn
- * only if the launch that made its node was. For each launch, call origins_look and then
- * origins_note. Those read a few words, and after a thread's first launch make no call.
+ * only if the launch that made its node was. For each launch, call origins_look first and
+ * origins_note last. They read a few words, and after a thread's first launch make no call.
  */
 #pragma once
 
 #include "bpf/snapshot_autograd.h"
 #include "sampler/agent/runtime/origin_tracker.h"
 
-/* For a launch that depends on no other: level 0, and drawn. */
-union origin origins_look(struct origin_tracker *tracker, uint16_t shape);
+enum {
+	/* The nodes in a gap need a second stack and cause little work, so they get a smaller
+	 * chance. */
+	GAP_LEVELS = 2
+};
+
+/* Its level is 0, and it is drawn, for a launch that depends on no other. */
+union origin origins_look(struct origin_tracker *tracker);
+/*
+ * Gives the level for a launch at `site`, whose shape has `level`. It is lower where the node that
+ * was made at that site in earlier passes went on to need many stacks.
+ */
+uint32_t origins_level(const struct origin_tracker *tracker, uint16_t site, uint32_t level);
+/* For a launch that was drawn at such a lower level. */
+void origins_spend_stack(void);
+/*
+ * Tells of the level that a launch asks for, and gives the origin that its draw must depend on.
+ * That is none once so many launches would be drawn or missed together that they would distort the
+ * shares.
+ */
+union origin origins_ask(struct origin_tracker *tracker, union origin origin, uint32_t level);
 /* Rises with each forward pass that follows a backward one. It is 0 until then. */
 uint32_t origins_pass(void);
 /*

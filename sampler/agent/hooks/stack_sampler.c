@@ -16,8 +16,7 @@
 enum {
 	RENEWED_ALLOWANCE = 8,
 	/* Between two plans. A model's hundreds of shapes would spend seconds of budget at once. */
-	MOST_RENEWALS = 24,
-	GAP_LEVELS = 2
+	MOST_RENEWALS = 12
 };
 
 static uint64_t next_random(struct drawer *self)
@@ -30,28 +29,35 @@ static uint64_t next_random(struct drawer *self)
 	return random_next(&self->random_state);
 }
 
-/* A launch in backward cannot be drawn unless its origin was, and so has at most that one's chance.
- */
+static uint16_t site_of(uint16_t shape, struct stratum at)
+{
+	return (uint16_t)(((uint32_t)shape << 12 | at.pile) * UINT32_C(0x9e3779b1) >> 16);
+}
+
+/* A launch in backward is not drawn unless its origin was, and so has at most that one's chance. */
 static bool pick_by_shape(struct drawer *self, union agent_launch *launch, struct stratum at,
 			  union origin origin)
 {
 	struct agent_shape_control *control = &shared->shapes[launch->shape];
-	uint32_t level = atomic_load_explicit(&control->level, memory_order_relaxed);
-	level = MIN(level, AGENT_MAX_LEVEL);
+	uint32_t planned = atomic_load_explicit(&control->level, memory_order_relaxed);
+	planned = MIN(planned, AGENT_MAX_LEVEL);
+	uint32_t level = origins_level(&self->origins, site_of(launch->shape, at), planned);
+	origin = origins_ask(&self->origins, origin, level);
 	launch->level = (uint8_t)MAX(level, origin.level);
 	if (!origin.is_drawn ||
 	    !stratified_thin(self->strata_key, launch->shape, at, origin.level, launch->level))
 		return false;
-	/* A rare shape may turn frequent sooner than the recorder can answer. */
-	if (--control->allowance <= 0) {
-		control->allowance =
-			shared->snapshots.renewals++ < MOST_RENEWALS ? RENEWED_ALLOWANCE : 1;
-		control->level = level + 1;
+	if (level < planned) {
+		origins_spend_stack();
+	} else if (--control->allowance <= 0) {
+		/* A rare shape may turn frequent sooner than the recorder can answer. */
+		bool is_burst = shared->snapshots.renewals++ >= MOST_RENEWALS;
+		control->allowance = is_burst ? 1 : RENEWED_ALLOWANCE;
+		control->level = level + 1 + is_burst;
 	}
 	return true;
 }
 
-/* The nodes in a gap need a second stack and cause little work, so they get a smaller chance. */
 static union origin pick_gap(const struct drawer *self, uint16_t shape, struct stratum at)
 {
 	const union origin *before = origins_before_gap(&self->origins);
@@ -87,7 +93,7 @@ bool stack_sampler_picks_launch(union agent_launch *launch, uint64_t entered_at)
 		return false;
 	if (!self->strata_key)
 		self->strata_key = next_random(self);
-	union origin origin = origins_look(&self->origins, launch->shape);
+	union origin origin = origins_look(&self->origins);
 	struct stratum at = stratified_deal(&self->strata[launch->shape % ARRAY_SIZE(self->strata)],
 					    origins_pass());
 	bool is_drawn = settings.stacks == STACKS_ALL || (launch->flags & LAUNCH_SERIALIZED) ||
@@ -96,8 +102,9 @@ bool stack_sampler_picks_launch(union agent_launch *launch, uint64_t entered_at)
 	launch->flags |= is_drawn ? LAUNCH_HAS_STACK : 0;
 	union origin gap = pick_gap(self, launch->shape, at);
 	origins_note(&self->origins,
-		     (union origin){
-			     .shape = launch->shape, .level = launch->level, .is_drawn = is_drawn },
+		     (union origin){ .site = site_of(launch->shape, at),
+				     .level = launch->level,
+				     .is_drawn = is_drawn },
 		     gap);
 	if (gap.is_drawn && !is_drawn)
 		take_stack(launch->correlation, false);
@@ -121,8 +128,8 @@ void stack_sampler_take(uint32_t correlation)
 void stack_sampler_take_captured(union agent_launch launch)
 {
 	struct origin_tracker *origins = &this_thread()->draw.origins;
-	union origin certain = { .shape = launch.shape, .is_drawn = true };
-	(void)origins_look(origins, launch.shape);
+	union origin certain = { .is_drawn = true };
+	(void)origins_look(origins);
 	origins_note(origins, certain, certain);
 	take_stack(launch.correlation, true);
 }

@@ -8,8 +8,8 @@
 union origin {
 	uint64_t word;
 	struct {
-		uint32_t tag; /* tells the nodes of one slot apart */
-		uint16_t shape;
+		uint32_t tag;  /* tells the nodes of one slot apart */
+		uint16_t site; /* stands for the launch's shape and its place in the pass */
 		uint8_t level;
 		bool is_drawn : 1, is_in_gap : 1;
 	};
@@ -24,6 +24,9 @@ struct origin_tracker {
 	union origin last_launch;
 	uint32_t flags; /* for the stack that is due, if one is */
 	bool is_due;
+	/* The node that launched last, and the sum of the chances that its launches asked for. */
+	uint64_t last_node;
+	uint32_t need;
 	/* The latest node that launched in backward and had launched in forward. */
 	struct {
 		uint64_t address, number;

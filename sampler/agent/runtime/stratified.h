@@ -31,12 +31,18 @@ static inline struct stratum stratified_deal(struct stratum *last, uint32_t pass
 	return *last;
 }
 
-/* Over all keys, the chance is 2^-level, for level < 32. */
+/*
+ * Over all keys, the chance is 2^-level, for level < 32. A recording may have fewer passes than
+ * 2^level, so within a pass one of each 2^level piles is drawn too. Steps of the golden ratio
+ * spread the draws of successive passes over those.
+ */
 static inline bool stratified_pick(uint64_t key, uint16_t shape, struct stratum at, uint32_t level)
 {
+	uint64_t group = at.pass ? (uint64_t)at.pile >> level : at.pile;
+	uint64_t step = UINT64_C(0x9e3779b9) >> (32 - level) | 1;
 	uint64_t state = key ^ ((uint64_t)(at.place >> level) << 32 | (uint64_t)shape << 17 |
-				level << 12 | at.pile);
-	return !((random_next(&state) ^ at.place) & ((UINT64_C(1) << level) - 1));
+				level << 12 | group);
+	return !((random_next(&state) + at.pile + at.place * step) & ((UINT64_C(1) << level) - 1));
 }
 
 /* Among launches that a draw at `first_level` has left, to bring their chance to 2^-level. */

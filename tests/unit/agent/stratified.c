@@ -64,6 +64,38 @@ Test(stratified, so_have_long_ones_whose_passes_are_known)
 	cr_assert_lt(relative_error(20, 49, 4, true), 0.3);
 }
 
+/* A layer is a run of launches, and a projection is every fourth or seventh. */
+Test(stratified, few_passes_split_well_by_layer_and_not_much_worse_by_kind)
+{
+	enum {
+		LENGTH = 224,
+		PASSES = 10,
+		LEVEL = 5
+	};
+	static const struct {
+		uint32_t calls, period;
+		double most;
+	} sites[] = { { 28, LENGTH, 0.4 }, { 1, 4, 1 }, { 1, 7, 1.7 } };
+	for (size_t i = 0; i < sizeof(sites) / sizeof(*sites); i++) {
+		uint64_t seed = 1;
+		double squares = 0, share = (double)sites[i].calls / sites[i].period;
+		double draws = LENGTH * PASSES >> LEVEL;
+		for (int k = 0; k < KEYS; k++) {
+			uint64_t key = random_next(&seed);
+			struct stratum last = { 0 };
+			double of_site = 0;
+			for (uint32_t number = 0; number < LENGTH * PASSES; number++) {
+				struct stratum at = stratified_deal(&last, 1 + number / LENGTH);
+				of_site += stratified_pick(key, 1, at, LEVEL) &&
+					   number % sites[i].period < sites[i].calls;
+			}
+			squares += pow(of_site / draws - share, 2);
+		}
+		cr_assert_lt(sqrt(squares / KEYS / (share * (1 - share) / draws)), sites[i].most,
+			     "period %u", sites[i].period);
+	}
+}
+
 Test(stratified, thinning_brings_a_chance_to_its_level)
 {
 	enum {

@@ -34,11 +34,10 @@ Test(pending, agrees_with_a_plain_array)
 
 struct load {
 	double launches_per_second, duration_ns;
-	size_t origin; /* in backward: 1 + the shape that made its nodes */
 };
 
 static double plan_for(const struct load *loads, struct shape_demand *shapes, size_t count,
-		       double budget)
+		       double budget, bool uses_all)
 {
 	double stacks = 0;
 	for (int round = 0; round < 50; round++) {
@@ -47,11 +46,8 @@ static double plan_for(const struct load *loads, struct shape_demand *shapes, si
 			shapes[i].launches += launches;
 			shapes[i].timed_launches += loads[i].duration_ns > 0 ? launches : 0;
 			shapes[i].time_ns += launches * loads[i].duration_ns;
-			if (loads[i].origin)
-				shapes[loads[i].origin - 1].backward_worth +=
-					launches * shapes[i].worth;
 		}
-		budget_plan(shapes, count, 0.1, budget);
+		budget_plan(shapes, count, 0.1, budget, uses_all);
 	}
 	for (size_t i = 0; i < count; i++)
 		stacks += ldexp(loads[i].launches_per_second, -(int)shapes[i].level);
@@ -62,7 +58,7 @@ Test(budget, follows_gpu_time_and_is_not_exceeded)
 {
 	const struct load loads[] = { { 100, 6e6 }, { 100000, 4e3 }, { 1, 1e3 }, { 0, 0 } };
 	struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
-	double stacks = plan_for(loads, shapes, ARRAY_SIZE(loads), 400);
+	double stacks = plan_for(loads, shapes, ARRAY_SIZE(loads), 400, false);
 	cr_assert(stacks > 200 && stacks <= 400, "%f", stacks);
 	assert_equal(shapes[0].level, 0);
 	assert_equal(shapes[2].level, 0);
@@ -73,20 +69,18 @@ Test(budget, is_spread_evenly_without_kernel_times)
 {
 	const struct load loads[] = { { 1000, 0 }, { 64000, 0 } };
 	struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
-	cr_assert(plan_for(loads, shapes, ARRAY_SIZE(loads), 400) <= 400);
+	cr_assert(plan_for(loads, shapes, ARRAY_SIZE(loads), 400, false) <= 400);
 	assert_equal(shapes[1].level - shapes[0].level, 6);
 }
 
-Test(budget, a_light_forward_gets_the_stacks_that_its_heavy_backward_needs)
+Test(budget, can_be_used_up)
 {
-	const struct load loads[] = {
-		{ 1000, 1e3 }, { 1000, 5e5, 1 }, { 1000, 1e3 }, { 3000, 1e5 }
-	};
-	struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
-	double stacks = plan_for(loads, shapes, ARRAY_SIZE(loads), 300);
-	cr_assert(stacks > 250 && stacks <= 300, "%f", stacks);
-	cr_assert_leq(shapes[0].level, shapes[1].level + 1);
-	cr_assert_geq(shapes[2].level, shapes[0].level + 2);
+	const struct load loads[] = { { 1000, 1e3 }, { 1300, 5e5 }, { 700, 4e4 }, { 3000, 1e5 } };
+	for (int uses_all = 0; uses_all < 2; uses_all++) {
+		struct shape_demand shapes[ARRAY_SIZE(loads)] = { 0 };
+		double stacks = plan_for(loads, shapes, ARRAY_SIZE(loads), 280, uses_all);
+		cr_assert(stacks <= 280 && (stacks > 240) == uses_all, "%f", stacks);
+	}
 }
 
 static bool judges_held(bool gpu_busy, uint64_t spacing)

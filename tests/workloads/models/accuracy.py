@@ -117,6 +117,20 @@ def slowest_layer(shares: Shares) -> str:
     return layers.most_common(1)[0][0]
 
 
+def linked_percent(folder: str) -> float:
+    """Time without any stack may be backward's, and so counts against it."""
+    linked = missed = 0
+    for line in gpusample(
+        "export", "--format", "folded", "--depth", "kernel", folder=folder
+    ).splitlines():
+        time = int(line.rpartition(" ")[2])
+        if "[unlinked backward]" in line or "[unattributed]" in line:
+            missed += time
+        elif "[backward]" in line:
+            linked += time
+    return 100 * linked / (linked + missed)
+
+
 def judge(folder: str, has_slow_layer: bool) -> Result:
     truth, measured = true_shares(folder), measured_shares(folder)
     errors = [
@@ -125,18 +139,11 @@ def judge(folder: str, has_slow_layer: bool) -> Result:
         for key in true.keys() | found.keys()
         if not key[0].startswith("[")
     ]
-    linked = sum(
-        share
-        for (module, phase), share in measured.items()
-        if phase == "backward" and module[0] != "["
-    )
-    # Time without any stack may be backward's.
-    missed = sum(share for (module, _), share in measured.items() if module[0] == "[")
     info = json.loads(gpusample("info", "--json", folder=folder))
     counters = info["recordings"][0]["counters"]
     return Result(
         *max(errors),
-        linked=100 * linked / (linked + missed),
+        linked=linked_percent(folder),
         is_slow_first=not has_slow_layer or slowest_layer(with_children(measured)).endswith(".2"),
         stacks=counters["sampled_launches"],
         stack_percent=counters["stack_time_ns"] / 1e8,
