@@ -36,9 +36,10 @@ static int64_t number_in(const struct environment *environment, const char *name
 /* `count` is how many ranks each task starts. */
 static int64_t rank_of_child(int64_t task, int64_t count, int64_t local_rank)
 {
-	if (count > 0)
-		return task * count + local_rank % count;
-	return task ? UNKNOWN : local_rank;
+	/* A batch script counts as task 0 of all that were allotted, and may start every rank. */
+	if (!task)
+		return local_rank;
+	return count > 0 ? task * count + local_rank % count : UNKNOWN;
 }
 
 /* The process is the task itself, or one of several children that have inherited its number. */

@@ -20,6 +20,8 @@ Test(rank, children_of_one_task_differ_and_tasks_keep_their_own)
 		{ "SLURM_PROCID=1 SLURM_LOCALID=0 SLURM_NTASKS=2 WORLD_SIZE=16 LOCAL_RANK=0", "8" },
 		{ "SLURM_PROCID=1 SLURM_LOCALID=0 LOCAL_WORLD_SIZE=4 LOCAL_RANK=3", "7" },
 		{ "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 WORLD_SIZE=4 LOCAL_RANK=1", "3" },
+		/* A script of sbatch --ntasks=2 that starts both ranks without srun. */
+		{ "SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NTASKS=2 WORLD_SIZE=2 LOCAL_RANK=1", "1" },
 		/* How many the first node has is not known. */
 		{ "SLURM_PROCID=1 SLURM_LOCALID=0 LOCAL_RANK=3", "" },
 		{ "SLURM_PROCID=1 LOCAL_RANK=3 RANK=11", "11" },
