@@ -12,6 +12,7 @@
 #define DOWNLOAD_PATIENCE (10 * SECOND)
 #define RETRY_INTERVAL (100 * MILLISECOND)
 #define WRITING_IN_A_ROUND (10 * MILLISECOND)
+#define THREAD_STACK_SIZE ((size_t)8 << 20)
 
 /* A process that has asked. Its queue and its jobs each hold it. */
 struct naming_origin {
@@ -273,12 +274,22 @@ static struct error *open_origin(struct naming_queue *queue)
 	return process_copy_rights(queue->process, &origin->process);
 }
 
+/* Under ulimit -s unlimited a thread gets 2 MiB (pthread_create(3)), too little for demangle. */
+static struct error *start_thread(struct code_names *names)
+{
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	int code = pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE)
+			   ?: pthread_create(&names->thread, &attributes, find_names, names);
+	pthread_attr_destroy(&attributes);
+	names->has_thread = !code;
+	return code ? error_os(code, "cannot start a thread") : NULL;
+}
+
 static struct error *ask(struct code_names *names, struct naming_job model)
 {
-	int code = names->has_thread ? 0 : pthread_create(&names->thread, NULL, find_names, names);
-	if (code)
-		return error_os(code, "cannot start a thread");
-	names->has_thread = true;
+	if (!names->has_thread)
+		TRY(start_thread(names));
 	AUTO_FREE struct naming_job *job = malloc(sizeof(*job));
 	TRY_ALLOC(job);
 	*job = model;

@@ -209,6 +209,13 @@ Test(libraries, split_dwarf_is_opened_as_any_file_of_the_targets)
 		1);
 }
 
+Test(libraries, a_deeply_nested_name_is_survived_without_a_limit_on_the_stack)
+{
+	build_plugin("first", "-UNAME -DNAME=_Z1f$(printf P%.0s $(seq 16300))i");
+	record_host("prlimit --stack=unlimited", "load:./first.so call:3 await:site");
+	assert_equal(launches_through(";main;call;enter;_Z1fPPP"), 3);
+}
+
 Test(libraries, stacks_are_collected_while_debug_information_is_read)
 {
 	require_root();
