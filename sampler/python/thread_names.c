@@ -69,9 +69,13 @@ static void search_threads(struct python_heap *heap, uint64_t id, struct known_t
 /* Python's own names only count threads, and would keep like ones apart. */
 static bool is_chosen(const char *name)
 {
-	bool is_counted = (starts_with(name, "Thread-") || starts_with(name, "Dummy-")) &&
-			  isdigit((unsigned char)strchr(name, '-')[1]);
-	return *name && !is_counted && strcmp(name, "MainThread") != 0;
+	static const char *const stems[] = { "Thread-", "Dummy-", "ThreadPoolExecutor-",
+					     "asyncio_" };
+	for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
+		if (starts_with(name, stems[i]) && isdigit((unsigned char)name[strlen(stems[i])]))
+			return false;
+	}
+	return *name && strcmp(name, "MainThread") != 0;
 }
 
 struct error *thread_names_find(struct thread_names *names, struct python_heap *heap,

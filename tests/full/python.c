@@ -176,7 +176,7 @@ Test(python, cpu_samples_have_modules_and_the_names_of_threads)
 			"^spinner;.*;Block;Block.forward [^;]*;mlp \\(Spinner\\);Spinner.forward ") >
 		0);
 	/* A name that only counts threads is not taken. */
-	assert_equal(matching_total(folded("--metric launches"), "^python3;"), 1);
+	assert_equal(matching_total(folded("--metric launches"), "^python3;"), 3);
 	record_modules("--no-bpf", "/usr/bin/python3", "spin");
 	cr_assert(matching_total(folded("--metric cpu"), "^spinner;") > 0);
 }

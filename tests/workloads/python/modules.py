@@ -6,7 +6,9 @@
 `check` is for `run`. With stand_in/ on the path, it needs no PyTorch.
 """
 
+import asyncio
 import collections
+import concurrent.futures
 import contextlib
 import linecache
 import sqlite3
@@ -379,6 +381,9 @@ def spin() -> None:
     unnamed = keep(threading.Thread(target=launch))
     unnamed.start()
     unnamed.join()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(launch).result()
+    asyncio.run(asyncio.to_thread(launch))
     in_thread("spinner", keep(Block(Spinner())), 0)
 
 
