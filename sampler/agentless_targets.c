@@ -9,8 +9,6 @@
 #include "sampler/agentless_program.h"
 #include "sampler/os/libcuda.h"
 
-/* Of each round. */
-
 struct probed_file {
 	dev_t device;
 	ino_t inode;

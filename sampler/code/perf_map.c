@@ -1,9 +1,9 @@
 #include "sampler/code/perf_map.h"
 
-#include <ctype.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "sampler/os/proc_fields.h"
 
 enum {
 	PAGE_BITS = 12,
@@ -11,7 +11,6 @@ enum {
 	LARGEST_MAP = 1 << 30,
 	MOST_ENTRIES = 1 << 22,
 	MOST_PAGES = 1 << 19,
-	START_TIME_FIELD = 22,
 	/* The start is known in ticks since the boot, and file times lag. */
 	START_TOLERANCE = 2
 };
@@ -25,13 +24,10 @@ typedef VEC(struct map_entry) map_entries;
 
 static int64_t start_of(const struct process *process)
 {
-	AUTO_BYTES struct bytes stat = { 0 };
-	error_free(process_read(process, &stat, "stat"));
-	const char *at = stat.data ? strrchr(stat.data, ')') : NULL;
-	for (int field = 2; at && field < START_TIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
+	long ticks;
+	(void)process_stat_number(process, STAT_START_TIME, &ticks);
 	uint64_t booted = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
-	return (int64_t)(booted / SECOND) + (at ? strtol(at, NULL, 10) / sysconf(_SC_CLK_TCK) : 0);
+	return (int64_t)(booted / SECOND) + ticks / sysconf(_SC_CLK_TCK);
 }
 
 void perf_map_init(struct perf_map *map, const struct process *process)
@@ -39,12 +35,8 @@ void perf_map_init(struct perf_map *map, const struct process *process)
 	*map = (struct perf_map){ .process_start = start_of(process), .fd = -1 };
 	AUTO_BYTES struct bytes status = { 0 };
 	error_free(process_read(process, &status, "status"));
-	/* The last is the id that the process knows itself by. */
-	long pid = process->pid;
-	for (char *at = (char *)status_field(&status, "NSpid"); isdigit((unsigned char)*at);
-	     at += strspn(at, " \t"))
-		pid = strtol(at, &at, 10);
-	snprintf(map->path, sizeof(map->path), "/tmp/perf-%ld.map", pid);
+	snprintf(map->path, sizeof(map->path), "/tmp/perf-%u.map",
+		 status_own_id(&status) ?: (uint32_t)process->pid);
 }
 
 static void forget_lines(struct perf_map *map)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "sampler/os/perf_event.h"
+#include "sampler/os/proc_fields.h"
 
 enum {
 	MOST_THREADS = 256,
@@ -62,21 +63,14 @@ struct thread_log *thread_watch_log_of_seen(struct thread_watch *watch, uint32_t
 	return NULL;
 }
 
-/* The last number of NSpid. 0 if the process has no such thread. */
+/* Gives its own id, or 0 if the process has no such thread. */
 static uint32_t read_thread(const struct process *process, pid_t seen_id,
 			    enum thread_state *state_ret)
 {
 	AUTO_BYTES struct bytes status = { 0 };
 	error_free(process_read(process, &status, "task/%d/status", seen_id));
 	*state_ret = *status_field(&status, "State") == 'R' ? THREAD_RUNNING : THREAD_BLOCKED;
-	unsigned long own_id = 0;
-	char *end;
-	for (const char *at = status_field(&status, "NSpid"); *at && *at != '\n'; at = end) {
-		own_id = strtoul(at, &end, 10);
-		if (end == at)
-			return 0;
-	}
-	return (uint32_t)own_id;
+	return status_own_id(&status);
 }
 
 /* The id comes from the target, so only a thread of its own may match. */

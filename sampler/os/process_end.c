@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/gvisor.h"
+#include "sampler/os/proc_fields.h"
 
 /* struct pidfd_info of <linux/pidfd.h>. From Linux 6.15 it keeps the status after the wait. */
 struct exit_info {
@@ -16,10 +17,7 @@ struct exit_info {
 #define GET_EXIT_INFO _IOWR(0xff, 11, struct exit_info)
 
 enum {
-	INFO_HAS_EXIT = 1 << 3,
-	/* The fields of /proc/PID/stat, as proc(5) numbers them. */
-	STAT_NAME = 2,
-	STAT_EXIT_CODE = 52,
+	INFO_HAS_EXIT = 1 << 3
 };
 
 int process_end_watch(const struct process *process)
@@ -34,17 +32,6 @@ static bool runs_any_program(const struct process *process)
 	return read(maps, &first, 1) == 1;
 }
 
-static bool read_status_before_wait(const struct process *process, int *ret)
-{
-	AUTO_BYTES struct bytes text = { 0 };
-	error_free(process_read(process, &text, "stat"));
-	const char *at = text.data ? strrchr(text.data, ')') : NULL;
-	for (int field = STAT_NAME; at && field < STAT_EXIT_CODE; field++)
-		at = strchr(at + 1, ' ');
-	*ret = at ? (int)strtol(at, NULL, 10) : 0;
-	return at;
-}
-
 struct process_end process_end_of(const struct process *process, int watch)
 {
 	/* Its open files of /proc follow an exec, and its exit code is always 0. */
@@ -55,9 +42,9 @@ struct process_end process_end_of(const struct process *process, int watch)
 		return (struct process_end){ END_NOT_YET };
 	if (runs_any_program(process))
 		return (struct process_end){ END_BY_EXEC };
-	int status;
-	if (read_status_before_wait(process, &status))
-		return (struct process_end){ END_WITH_STATUS, status };
+	long status;
+	if (process_stat_number(process, STAT_EXIT_CODE, &status))
+		return (struct process_end){ END_WITH_STATUS, (int)status };
 	struct exit_info info = { .mask = INFO_HAS_EXIT };
 	if (ioctl(watch, GET_EXIT_INFO, &info) == 0 && (info.mask & INFO_HAS_EXIT))
 		return (struct process_end){ END_WITH_STATUS, info.status };

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "sampler/os/proc_fields.h"
 
 /* For a thread that Python does not know. */
 #define SEARCH_PERIOD SECOND
@@ -24,20 +25,18 @@ void thread_names_deinit(struct thread_names *names)
 	table_deinit(&names->own_ids);
 }
 
-/* perf gives the id that the recorder sees. The last of NSpid is that in the process's namespace.
- */
+/* perf gives the id that the recorder sees. */
 static struct error *find_own_id(struct thread_names *names, const struct process *process,
 				 uint32_t thread, uint64_t *ret)
 {
 	bool is_new;
 	uint64_t *own = table_put(&names->own_ids, &thread, sizeof(thread), sizeof(*own), &is_new);
 	TRY_ALLOC(own);
-	AUTO_BYTES struct bytes status = { 0 };
-	if (is_new)
+	if (is_new) {
+		AUTO_BYTES struct bytes status = { 0 };
 		error_free(process_read(process, &status, "task/%u/status", thread));
-	for (char *at = (char *)status_field(&status, "NSpid"); isdigit((unsigned char)*at);
-	     at += strspn(at, "\t"))
-		*own = strtoull(at, &at, 10);
+		*own = status_own_id(&status);
+	}
 	*ret = *own;
 	return NULL;
 }
