@@ -20,8 +20,9 @@ static struct error *warn(struct health_monitor *monitor, struct error *cause)
 {
 	return session_warn(
 		monitor->session, ON_TARGET | IS_MINOR,
-		error_advise(error_wrap(cause, "Clocks, power and temperature are missing"),
-			     REMEDY));
+		error_advise(
+			error_wrap(cause, "Readings of clocks, power and temperature are missing"),
+			REMEDY));
 }
 
 static void stop_reader(struct health_monitor *monitor)
@@ -56,6 +57,7 @@ static struct error *start_reader(struct health_monitor *monitor)
 	pid_t pid;
 	TRY(child_start(&program, &pid));
 	monitor->reader = pid;
+	monitor->heard_at = clock_now();
 	monitor->socket = ours;
 	ours = -1;
 	return NULL;
@@ -71,7 +73,7 @@ static struct error *watch(struct health_monitor *monitor, const char *uuid, pid
 	if (index == HEALTH_MOST_GPUS)
 		return NULL;
 	if (index == monitor->gpus.count) {
-		struct watched_gpu gpu = { .asked_at = clock_now() };
+		struct watched_gpu gpu = { 0 };
 		snprintf(gpu.request.uuid, sizeof(gpu.request.uuid), "%s", uuid);
 		TRY(vec_add(&monitor->gpus, gpu));
 		/* The socket has room for all requests. A reader that has ended shows in collect.
@@ -110,14 +112,13 @@ struct error *health_monitor_collect(struct health_monitor *monitor)
 		if (size != sizeof(reading) || reading.gpu >= monitor->gpus.count)
 			return reap_reader(monitor);
 		monitor->gpus.items[reading.gpu].last = reading;
+		monitor->heard_at = clock_now();
 		if (!reading.known)
 			TRY(warn(monitor,
 				 error_new("%.*s", (int)sizeof(reading.failure), reading.failure)));
 	}
-	vec_each(gpu, &monitor->gpus) {
-		if (monitor->reader && clock_now() > MAX(gpu->asked_at, gpu->last.at_ns) + PATIENCE)
-			return warn(monitor, error_new("NVML gave no answer for 10 s"));
-	}
+	if (monitor->reader && clock_now() > monitor->heard_at + PATIENCE)
+		return warn(monitor, error_new("NVML gave no answer for 10 s"));
 	return NULL;
 }
 

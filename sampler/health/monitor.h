@@ -9,8 +9,7 @@ struct watched_gpu {
 	struct health_request request;
 	VEC(pid_t) pids;	    /* of the recorded processes on it */
 	struct health_reading last; /* `at_ns` is 0 before the first */
-	uint64_t asked_at;
-	struct table named_pids; /* of other processes */
+	struct table named_pids;    /* of other processes */
 };
 
 /* All zeroes but the first two is ready. */
@@ -20,6 +19,7 @@ struct health_monitor {
 	pid_t reader;	     /* 0 unless it runs */
 	int socket;
 	bool has_started;
+	uint64_t heard_at; /* when it was started, or its last reading was taken in */
 	VEC(struct watched_gpu) gpus;
 };
 

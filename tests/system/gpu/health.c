@@ -108,5 +108,5 @@ Test(health, a_machine_without_the_library_gets_no_warning)
 	if (strstr(output_of("/sbin/ldconfig -p"), "libnvidia-ml.so.1"))
 		skip_test("this machine has NVIDIA's NVML");
 	assert_unsaid(warnings_of(record_until("", "", "not found, so GPU health")),
-		      "Clocks, power and temperature are missing");
+		      "power and temperature are missing");
 }
