@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "sampler/os/proc_fields.h"
 
 /* For a thread that Python does not know. */
 #define SEARCH_PERIOD SECOND
@@ -24,20 +25,18 @@ void thread_names_deinit(struct thread_names *names)
 	table_deinit(&names->own_ids);
 }
 
-/* perf gives the id that the recorder sees. The last of NSpid is that in the process's namespace.
- */
+/* perf gives the id that the recorder sees. */
 static struct error *find_own_id(struct thread_names *names, const struct process *process,
 				 uint32_t thread, uint64_t *ret)
 {
 	bool is_new;
 	uint64_t *own = table_put(&names->own_ids, &thread, sizeof(thread), sizeof(*own), &is_new);
 	TRY_ALLOC(own);
-	AUTO_BYTES struct bytes status = { 0 };
-	if (is_new)
+	if (is_new) {
+		AUTO_BYTES struct bytes status = { 0 };
 		error_free(process_read(process, &status, "task/%u/status", thread));
-	for (char *at = (char *)status_field(&status, "NSpid"); isdigit((unsigned char)*at);
-	     at += strspn(at, "\t"))
-		*own = strtoull(at, &at, 10);
+		*own = status_own_id(&status);
+	}
 	*ret = *own;
 	return NULL;
 }
@@ -69,9 +68,13 @@ static void search_threads(struct python_heap *heap, uint64_t id, struct known_t
 /* Python's own names only count threads, and would keep like ones apart. */
 static bool is_chosen(const char *name)
 {
-	bool is_counted = (starts_with(name, "Thread-") || starts_with(name, "Dummy-")) &&
-			  isdigit((unsigned char)strchr(name, '-')[1]);
-	return *name && !is_counted && strcmp(name, "MainThread") != 0;
+	static const char *const stems[] = { "Thread-", "Dummy-", "ThreadPoolExecutor-",
+					     "asyncio_" };
+	for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
+		if (starts_with(name, stems[i]) && isdigit((unsigned char)name[strlen(stems[i])]))
+			return false;
+	}
+	return *name && strcmp(name, "MainThread") != 0;
 }
 
 struct error *thread_names_find(struct thread_names *names, struct python_heap *heap,
