@@ -13,6 +13,9 @@ enum host_cause {
 	CAUSE_ALLOCATION,  /* cudaMalloc, cudaFree and their kin */
 	CAUSE_LOADER,	   /* it makes or awaits the next batch */
 	CAUSE_COMPILATION,
+	CAUSE_GIL,	  /* it waits for the GIL */
+	CAUSE_GIL_HOLDER, /* the same, and the caller is the holder's */
+	CAUSE_COLLECTION, /* of garbage, by itself or by that holder */
 };
 
 enum host_cause host_cause_of_frame(const char *function, const char *file);

@@ -348,14 +348,15 @@ static struct error *add_charge(struct run_steps *steps, struct gpu_steps *gpu,
 	if (added)
 		*facts = (struct stack_facts){ path_caller(charge->stack),
 					       host_cause_of(charge->stack) };
+	enum host_cause cause = MAX(facts->cause, host_cause_of_frame(charge->kernel->symbol, ""));
 	uintptr_t key[] = { (uintptr_t)gpu,	    charge->metric, (uintptr_t)charge->kernel,
-			    (uintptr_t)facts->site, facts->cause,   charge->in_short_gap };
+			    (uintptr_t)facts->site, cause,	    charge->in_short_gap };
 	struct caller_sum *sum = table_put(&steps->callers, key, sizeof(key), sizeof(*sum), &added);
 	TRY_ALLOC(sum);
 	if (added)
 		*sum = (struct caller_sum){ gpu,
 					    charge->metric,
-					    { charge->kernel, facts->site, facts->cause,
+					    { charge->kernel, facts->site, cause,
 					      charge->in_short_gap } };
 	sum->caller.ns += (double)charge->amount.value;
 	return NULL;

@@ -49,6 +49,8 @@ static struct error *open_module(struct code_modules *store, const struct proces
 		if (!go_find_cgo_switch(&module->go, &module->cgo_switch))
 			module->cgo_switch = (struct go_function){ 0 };
 		module->holds_python = python_is_in(&module->file);
+		if (module->holds_python)
+			module->collector = python_collector_find(&module->file);
 	}
 	TRY_ALLOC(module->path = arena_string(&store->modules.arena,
 					      mapping->inode || module->readable ? mapping->path

@@ -5,6 +5,7 @@
 
 #include "sampler/store/session.h"
 #include "symbolize/host/go_table.h"
+#include "symbolize/python/python_collector.h"
 
 enum module_role {
 	MODULE_TARGET,
@@ -21,6 +22,7 @@ struct code_module {
 	bool has_code;	   /* and not just the tables for unwinding */
 	bool is_generated; /* memory that no ELF file stands behind */
 	bool holds_python;
+	struct python_collector collector;
 	struct host_module file;
 	Dwarf_CFI *cfi;
 	struct go_table go;

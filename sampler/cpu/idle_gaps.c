@@ -42,15 +42,37 @@ static struct error *charge_launch(const struct charger *charger, const char *ac
 		      witness_at_level(gap->cause.stack_id, gap->cause.level));
 }
 
+/* Polls meet only some of the waits. Those say where the time of all went, which is an estimate. */
+static struct error *charge_polled_block(const struct charger *charger,
+					 const struct stretch *stretch, uint64_t length,
+					 uint64_t from, uint64_t to)
+{
+	const struct gil_poll *poll = thread_log_gil_poll(charger->log, stretch, length);
+	if (!poll || !poll->waiter_id)
+		return charge_launch(charger, ACTIVITY_BLOCKED_BEFORE_LAUNCH, from, to);
+	int64_t stack_id = poll->waiter_id, cell_id;
+	TRY(stack_tree_add_holder(charger->trackers->tree, poll->holder_id, &stack_id));
+	TRY(find_cell(charger, ACTIVITY_GIL, duration_class(length), &cell_id));
+	if (poll->at - stretch->at < length)
+		host_sum_vote(charger->trackers->session, cell_id, poll->at, stack_id);
+	host_sum_spread(charger->trackers->session, cell_id, from, to, (struct witness){ 0 });
+	return NULL;
+}
+
 static struct error *charge_block(const struct charger *charger, const struct stretch *stretch,
 				  uint64_t length, uint64_t from, uint64_t to)
 {
 	if (!charger->trackers->has_block_stacks)
-		return charge_launch(charger, ACTIVITY_BLOCKED_BEFORE_LAUNCH, from, to);
+		return charge_polled_block(charger, stretch, length, from, to);
 	const struct thread_stack *stack = thread_log_block_stack(charger->log, stretch);
-	return charge(charger, ACTIVITY_BLOCKED, duration_class(length), from, to,
-		      stack ? witness_at_level(stack->stack_id, stack->level)
-			    : (struct witness){ 0 });
+	struct witness witness =
+		stack ? witness_at_level(stack->stack_id, stack->level) : (struct witness){ 0 };
+	if (stack)
+		TRY(stack_tree_add_holder(
+			charger->trackers->tree,
+			thread_log_gil_holder(charger->log, from + (to - from) / 2),
+			&witness.stack_id));
+	return charge(charger, ACTIVITY_BLOCKED, duration_class(length), from, to, witness);
 }
 
 /* How long the thread ran is measured. Where it ran, the CPU samples within gaps say. */

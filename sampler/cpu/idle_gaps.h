@@ -3,12 +3,14 @@
 
 #include "sampler/cpu/thread_log.h"
 #include "sampler/gpu/busy.h"
+#include "sampler/store/stack_tree.h"
 
 struct gap_trackers {
 	struct session *session;
 	int64_t process_id;
 	/* Whether running threads get CPU samples, and blocking ones stacks. */
 	bool has_ticks, has_block_stacks;
+	struct stack_tree *tree;
 };
 
 /* `log` is that of the gap's thread, or NULL. Only `from` to `to` of the gap is charged. */

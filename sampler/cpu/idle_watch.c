@@ -18,14 +18,15 @@ static struct error *charge_gap(void *argument, const struct gap *gap, uint64_t 
 }
 
 void idle_watch_init(struct idle_watch *watch, struct launch_tracker *launches,
-		     const struct host_sampler *host, const struct process *process,
-		     int64_t process_id)
+		     struct host_sampler *host, const struct process *process, int64_t process_id)
 {
 	struct stack_probe *probe = host->clock.probe;
 	*watch = (struct idle_watch){ launches,
 				      host,
-				      { launches->session, process_id, .has_block_stacks = probe },
+				      { launches->session, process_id, .has_block_stacks = probe,
+					.tree = host->tree },
 				      { launches->session, process, probe },
+				      { host, process->pid },
 				      .idle_share = MOST_IDLE_SHARE };
 	launches->busy.on_gap = charge_gap;
 	launches->busy.context = watch;
@@ -34,6 +35,7 @@ void idle_watch_init(struct idle_watch *watch, struct launch_tracker *launches,
 void idle_watch_deinit(struct idle_watch *watch)
 {
 	thread_watch_deinit(&watch->threads);
+	gil_watch_deinit(&watch->gil);
 }
 
 struct error *idle_watch_note_thread(struct idle_watch *watch, uint32_t thread)
@@ -55,7 +57,8 @@ struct error *idle_watch_collect(struct idle_watch *watch)
 			sample->is_blocking ? &log->blocks : &log->ticks,
 			(struct thread_stack){ sample->at, sample->stack_id, sample->level }));
 	}
-	return thread_watch_collect(&watch->threads);
+	TRY(thread_watch_collect(&watch->threads));
+	return thread_watch_poll_gil(&watch->threads, &watch->gil);
 }
 
 /* Roughly, and without the wait for late records. A GPU that is always busy needs few stacks. */

@@ -13,6 +13,7 @@ struct idle_watch {
 	const struct host_sampler *host;
 	struct gap_trackers trackers;
 	struct thread_watch threads;
+	struct gil_watch gil;
 	/* At the last renewal of the budget for blocking threads. */
 	uint64_t renewed_at, work_ns, traced_ns;
 	double idle_share;
@@ -20,8 +21,7 @@ struct idle_watch {
 
 /* The watch must not move after this. */
 void idle_watch_init(struct idle_watch *watch, struct launch_tracker *launches,
-		     const struct host_sampler *host, const struct process *process,
-		     int64_t process_id);
+		     struct host_sampler *host, const struct process *process, int64_t process_id);
 void idle_watch_deinit(struct idle_watch *watch);
 /* For each call that queues traced work. */
 struct error *idle_watch_note_thread(struct idle_watch *watch, uint32_t thread);

@@ -6,7 +6,10 @@
 #include "sampler/os/perf_event.h"
 #include "sampler/os/proc_fields.h"
 
+#define POLL_INTERVAL (10 * MILLISECOND)
+
 enum {
+	MOST_POLLS = 4,
 	MOST_THREADS = 256,
 	/* 16 bytes a switch. Without rights, rings count against the limit on locked memory. */
 	RING_SIZE = 512 * 1024,
@@ -169,6 +172,27 @@ struct error *thread_watch_collect(struct thread_watch *watch)
 	vec_each(thread, &watch->threads)
 		TRY(perf_event_consume(&thread->event, take_record,
 				       &(struct collection){ watch->session, thread }));
+	return NULL;
+}
+
+struct error *thread_watch_poll_gil(struct thread_watch *watch, struct gil_watch *gil)
+{
+	if (clock_now() < watch->polled_at + POLL_INTERVAL)
+		return NULL;
+	watch->polled_at = clock_now();
+	for (size_t i = 0, polls = 0; i < watch->threads.count && polls < MOST_POLLS; i++) {
+		struct watched_thread *thread =
+			&watch->threads.items[watch->next_polled++ % watch->threads.count];
+		struct thread_log *log = &thread->log;
+		if (thread->ended_at ||
+		    log->stretches.items[log->stretches.count - 1].state != THREAD_BLOCKED)
+			continue;
+		polls++;
+		struct gil_poll poll;
+		TRY(gil_watch_poll(gil, thread->seen_id, &poll));
+		if (poll.at)
+			TRY(thread_log_add_gil_poll(log, poll));
+	}
 	return NULL;
 }
 

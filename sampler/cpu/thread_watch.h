@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/stack_probe.h"
-#include "sampler/cpu/thread_log.h"
+#include "sampler/cpu/gil_watch.h"
 #include "sampler/store/session.h"
 
 /* Of one process. All zeroes but the first three is ready. */
@@ -14,6 +14,8 @@ struct thread_watch {
 	VEC(struct watched_thread) threads;
 	uint32_t last_added, block_stacks;
 	bool is_refused;
+	uint64_t polled_at;
+	size_t next_polled;
 };
 
 void thread_watch_deinit(struct thread_watch *watch);
@@ -25,6 +27,8 @@ const struct thread_log *thread_watch_log(const struct thread_watch *watch, uint
 struct thread_log *thread_watch_log_of_seen(struct thread_watch *watch, uint32_t seen_id);
 /* Each round. */
 struct error *thread_watch_collect(struct thread_watch *watch);
+/* After that: polls some of the blocked threads, in turn. */
+struct error *thread_watch_poll_gil(struct thread_watch *watch, struct gil_watch *gil);
 /* Once a second: each thread may take this many stacks as it blocks. */
 void thread_watch_renew(struct thread_watch *watch, uint32_t block_stacks);
 /* Nothing will be asked of the time before `horizon`. */

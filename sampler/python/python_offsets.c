@@ -10,7 +10,7 @@ static const struct python_runtime versions[] = {
 		.code_size = 128, .code_name = 112, .code_file = 104, .code_lines = 120, .code_argument_count = 16,
 		.header_size = 16, .ascii_data = 48, .unicode_data = 72, .string_state_shift = 2 },
 	  .c_frame_previous = 8, .code_first_line = 40,
-	  .interpreter_modules = 856, .frame_globals = 48, .code_local_names = 72, .tuple_items = 24 },
+	  .interpreter_modules = 856, .frame_globals = 48, .code_local_names = 72, .tuple_items = 24, .runtime_gil = 320 },
 	{ 11, .layout = {
 		.first_interpreter = 40, .interpreter_threads = 16,
 		.thread_size = 160, .thread_next = 8, .thread_id = 152, .thread_c_frame = 56, .c_frame_frame = 8,
@@ -18,7 +18,7 @@ static const struct python_runtime versions[] = {
 		.code_size = 176, .code_name = 128, .code_file = 112, .code_lines = 136, .code_argument_count = 56,
 		.header_size = 16, .ascii_data = 48, .unicode_data = 72, .string_state_shift = 2 },
 	  .c_frame_previous = 16, .code_first_line = 72, .code_first_traceable = 168, .code_instructions = 184,
-	  .interpreter_modules = 888, .frame_globals = 8, .code_local_names = 96, .tuple_items = 24, .type_shared_keys = 872 },
+	  .interpreter_modules = 888, .frame_globals = 8, .code_local_names = 96, .tuple_items = 24, .type_shared_keys = 872, .runtime_gil = 320 },
 	{ 12, .layout = {
 		.first_interpreter = 40, .interpreter_threads = 72,
 		.thread_size = 144, .thread_next = 8, .thread_id = 136, .thread_c_frame = 56,
@@ -26,7 +26,7 @@ static const struct python_runtime versions[] = {
 		.code_size = 184, .code_name = 128, .code_file = 112, .code_lines = 136, .code_argument_count = 52,
 		.header_size = 16, .ascii_data = 40, .unicode_data = 56, .string_state_shift = 2 },
 	  .code_first_line = 68, .code_first_traceable = 176, .code_instructions = 192,
-	  .interpreter_modules = 944, .frame_globals = 24, .code_local_names = 96, .tuple_items = 24, .type_shared_keys = 880 },
+	  .interpreter_modules = 944, .frame_globals = 24, .code_local_names = 96, .tuple_items = 24, .type_shared_keys = 880, .interpreter_gil = 384 },
 };
 /* clang-format on */
 
@@ -67,10 +67,11 @@ static bool are_members(const uint64_t *offsets, size_t count, uint64_t size, ui
 	return true;
 }
 
-/* The end of the interpreter's group: imports.modules, sysdict, builtins. */
+/* The end of the interpreter's group: imports.modules, sysdict, builtins, ceval.gil. */
 static bool read_modules(const uint64_t *words, struct python_runtime *ret)
 {
 	ret->interpreter_modules = (uint16_t)words[0];
+	ret->interpreter_gil = (uint16_t)words[3];
 	return words[0] && words[2] == words[1] + 8 && are_members(words, 3, UINT16_MAX, 8);
 }
 

@@ -14,6 +14,9 @@ struct python_runtime {
 	uint16_t c_frame_previous, code_first_line, code_first_traceable, code_instructions;
 	uint16_t interpreter_modules, frame_globals, code_local_names, tuple_items,
 		type_shared_keys;
+	/* Up to 3.11 the GIL lies this far behind `first_interpreter`. Then each has a pointer to
+	 * one. */
+	uint16_t runtime_gil, interpreter_gil;
 };
 
 /*

@@ -221,6 +221,13 @@ static bool describe_go(struct code_place *place, bool is_in_call)
 	return true;
 }
 
+static bool has_pthreads(const struct code_module *module)
+{
+	const char *name = path_base(module->path);
+	return module->readable && (starts_with(name, "libc.so") || starts_with(name, "libc-") ||
+				    starts_with(name, "libpthread"));
+}
+
 static struct error *describe_place(const struct code_region *region, struct code_place *place,
 				    bool is_in_call)
 {
@@ -243,11 +250,16 @@ static struct error *describe_place(const struct code_region *region, struct cod
 	    !describe_go(place, is_in_call))
 		guess_rule(place, &span, offset, is_in_call);
 	place->is_interpreter = python_owns_file(module->path);
-	if (!module->holds_python)
+	if (!module->holds_python && !has_pthreads(module))
 		return NULL;
 	const char *symbol;
 	TRY(host_module_symbol_at(&module->file, place->address, &symbol));
+	place->waits_on_condition = symbol && (strstr(symbol, "pthread_cond_timedwait") ||
+					       strstr(symbol, "pthread_cond_wait"));
+	if (!module->holds_python)
+		return NULL;
 	place->is_evaluator = python_is_evaluator(symbol);
+	place->is_collector = python_is_collector(&module->collector, symbol, place->address);
 	return place->is_interpreter
 		       ? NULL
 		       : python_owns_address(&module->file, place->address, &place->is_interpreter);

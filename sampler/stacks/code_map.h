@@ -25,7 +25,8 @@ struct code_place {
 	/* For the user of the map: prologue_frame_size plus 1, once that was needed. */
 	uint32_t frame_size;
 	bool ends_call;
-	bool is_interpreter, is_evaluator;	    /* of Python */
+	bool is_interpreter, is_evaluator, is_collector; /* of Python */
+	bool waits_on_condition;
 	int64_t location_ids[ROLE_INTERPRETER + 1]; /* for the user of the map; by role */
 };
 

@@ -123,13 +123,40 @@ static size_t count_own_frames(const struct stack_store *store)
 	return count - (count && store->walk.items[count - 1].place->module->role == MODULE_DRIVER);
 }
 
-static struct error *add_native_frame(struct stack_reader *reader, struct code_place *place)
+/*
+ * CPython waits on a condition only to take the GIL or to hand it over (Python/ceval_gil.c); its
+ * locks are semaphores. Gives the number of frames within that wait, or 0.
+ */
+static size_t count_gil_frames(const struct stack_store *store)
+{
+	enum {
+		DEEPEST_WAIT = 8
+	};
+	for (size_t i = 1; i < MIN(store->walk.count, DEEPEST_WAIT); i++) {
+		const struct code_place *caller = store->walk.items[i].place;
+		if (store->walk.items[i - 1].place->waits_on_condition &&
+		    caller->module->holds_python && caller->is_interpreter)
+			return i;
+	}
+	return 0;
+}
+
+static struct error *add_stall(struct stack_store *store, const char *name)
+{
+	int64_t id;
+	TRY(stack_tree_label(store->tree, ROLE_PYTHON_STALL, name, &id));
+	return vec_add(&store->locations, id);
+}
+
+static struct error *add_native_frame(struct stack_reader *reader, struct code_place *place,
+				      bool is_collecting)
 {
 	struct stack_store *store = reader->store;
-	/* The interpreter's frames may be folded away only where Python's take their place. */
-	enum frame_role role = place->is_interpreter && store->python.frames.count
-				       ? ROLE_INTERPRETER
-				       : ROLE_NATIVE;
+	/* The interpreter's frames may be folded away only where others take their place. */
+	enum frame_role role =
+		place->is_interpreter && (store->python.frames.count || is_collecting)
+			? ROLE_INTERPRETER
+			: ROLE_NATIVE;
 	int64_t *id = &place->location_ids[role];
 	if (!*id && place->rule.is_signal_frame)
 		TRY(stack_tree_label(store->tree, ROLE_NATIVE, "[signal]", id));
@@ -161,8 +188,10 @@ static struct error *interleave(struct stack_reader *reader, bool is_complete)
 {
 	struct stack_store *store = reader->store;
 	const struct python_store *python = &store->python;
-	const struct native_frame *outermost_evaluator = NULL;
+	const struct native_frame *outermost_evaluator = NULL, *outermost_collector = NULL;
 	vec_each(native, &store->walk) {
+		if (native->place->is_collector)
+			outermost_collector = native;
 		if (native->place->is_evaluator)
 			outermost_evaluator = native;
 	}
@@ -170,8 +199,10 @@ static struct error *interleave(struct stack_reader *reader, bool is_complete)
 		outermost_evaluator && reader->python.module_id && !python->frames.count;
 
 	store->locations.count = 0;
-	size_t added = 0, claimed = 0;
-	for (size_t i = count_own_frames(store); i < store->walk.count; i++) {
+	size_t added = 0, claimed = 0, gil_frames = count_gil_frames(store);
+	if (gil_frames)
+		TRY(add_stall(store, ACTIVITY_GIL));
+	for (size_t i = gil_frames ?: count_own_frames(store); i < store->walk.count; i++) {
 		const struct native_frame *native = &store->walk.items[i];
 		claim_python_frames(python, native, is_complete && native == outermost_evaluator,
 				    &claimed);
@@ -179,7 +210,10 @@ static struct error *interleave(struct stack_reader *reader, bool is_complete)
 			TRY(vec_add(&store->locations, python->frames.items[added++].location_id));
 		if (python->is_cut && added && added == python->frames.count)
 			break;
-		TRY(add_native_frame(reader, native->place));
+		TRY(add_native_frame(reader, native->place,
+				     outermost_collector && native <= outermost_collector));
+		if (native == outermost_collector)
+			TRY(add_stall(store, ACTIVITY_COLLECTING));
 	}
 	while (added < python->frames.count)
 		TRY(vec_add(&store->locations, python->frames.items[added++].location_id));
@@ -230,6 +264,8 @@ struct error *stack_reader_add(struct stack_reader *reader, const struct snapsho
 	bool is_complete;
 	TRY(unwind(reader, snapshot, &is_complete));
 	TRY(python_store_read(&store->python, &reader->python, snapshot));
+	/* A running thread that is not stopped shows Python's frames alone, but all of those. */
+	is_complete |= !snapshot->sp && store->python.frames.count;
 	TRY(interleave(reader, is_complete));
 	if (!is_complete || (store->python.is_cut && store->python.frames.count)) {
 		reader->truncated++;

@@ -107,6 +107,20 @@ static struct error *graft_capture(struct stack_tree *tree, int64_t capture_id, 
 	return copy_frames(tree, common_id, capture_id, ret);
 }
 
+static struct error *graft_holder(struct stack_tree *tree, int64_t holder_id, int64_t stack_id,
+				  int64_t *ret)
+{
+	int64_t wait, joint;
+	*ret = stack_id;
+	TRY(stack_tree_label(tree, ROLE_PYTHON_STALL, ACTIVITY_GIL, &wait));
+	if (node_of(tree, stack_id)->location_id != wait)
+		return NULL;
+	*ret = node_of(tree, stack_id)->parent_id;
+	TRY(stack_tree_label(tree, ROLE_PYTHON_STALL, LABEL_GIL_HOLDER, &joint));
+	TRY(stack_tree_descend(tree, joint, ret));
+	return copy_frames(tree, 0, holder_id, ret);
+}
+
 static struct error *graft(struct stack_tree *tree, enum frame_role role, int64_t added_id,
 			   int64_t *stack_id)
 {
@@ -116,8 +130,9 @@ static struct error *graft(struct stack_tree *tree, enum frame_role role, int64_
 	int64_t *result = table_put(&tree->grafts, key, sizeof(key), sizeof(*result), NULL);
 	TRY_ALLOC(result);
 	if (!*result)
-		TRY((role == ROLE_RANGE ? graft_ranges : graft_capture)(tree, added_id, *stack_id,
-									result));
+		TRY((role == ROLE_RANGE	    ? graft_ranges
+		     : role == ROLE_CAPTURE ? graft_capture
+					    : graft_holder)(tree, added_id, *stack_id, result));
 	*stack_id = *result;
 	return NULL;
 }
@@ -130,4 +145,19 @@ struct error *stack_tree_add_ranges(struct stack_tree *tree, int64_t ranges_id, 
 struct error *stack_tree_add_capture(struct stack_tree *tree, int64_t capture_id, int64_t *stack_id)
 {
 	return graft(tree, ROLE_CAPTURE, capture_id, stack_id);
+}
+
+struct error *stack_tree_add_holder(struct stack_tree *tree, int64_t holder_id, int64_t *stack_id)
+{
+	return graft(tree, ROLE_PYTHON_STALL, holder_id, stack_id);
+}
+
+struct error *stack_tree_copy_collection(struct stack_tree *tree, int64_t witness_id,
+					 int64_t *stack_id)
+{
+	int64_t collection;
+	TRY(stack_tree_label(tree, ROLE_PYTHON_STALL, ACTIVITY_COLLECTING, &collection));
+	while (witness_id && node_of(tree, witness_id)->location_id != collection)
+		witness_id = node_of(tree, witness_id)->parent_id;
+	return witness_id ? stack_tree_descend(tree, collection, stack_id) : NULL;
 }

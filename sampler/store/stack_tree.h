@@ -33,3 +33,8 @@ struct error *stack_tree_add_ranges(struct stack_tree *tree, int64_t ranges_id, 
 /* Continues `*stack_id` with [captured at], and the part of `capture_id` that differs from it. */
 struct error *stack_tree_add_capture(struct stack_tree *tree, int64_t capture_id,
 				     int64_t *stack_id);
+/* If `*stack_id` ends in a wait for the GIL, puts [GIL held by] and `holder_id` in its place. */
+struct error *stack_tree_add_holder(struct stack_tree *tree, int64_t holder_id, int64_t *stack_id);
+/* Continues `*stack_id` with [garbage collection], if `witness_id` has that frame. */
+struct error *stack_tree_copy_collection(struct stack_tree *tree, int64_t witness_id,
+					 int64_t *stack_id);

@@ -54,7 +54,7 @@ static uint64_t robust_list_of(pid_t thread)
  * glibc tells the kernel of a list that lies in that descriptor, at a place that has not moved
  * since version 2.4.
  */
-static uint64_t pthread_of(pid_t thread)
+uint64_t pthread_of(pid_t thread)
 {
 	uint64_t head = robust_list_of(thread);
 	return head ? head - (robust_list_of(0) - (uintptr_t)pthread_self()) : 0;

@@ -29,3 +29,5 @@ struct thread_to_copy {
  * again, and ask thread_view_is_unchanged. A torn one is safe to read, but may be wrong.
  */
 const struct snapshot *thread_copy(struct thread_copier *copier, struct thread_to_copy thread);
+/* What pthread_self gives in that thread; 0 if it has ended, or without the rights. */
+uint64_t pthread_of(pid_t thread);

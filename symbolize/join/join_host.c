@@ -17,8 +17,16 @@ struct gpu_windows {
 	bool is_windowed[MOST_SLICES];
 };
 
+/* Where a stack has both, the later counts. */
+enum python_stall {
+	STALL_NONE,
+	STALL_COLLECTION,
+	STALL_GIL
+};
+
 struct host_splitter {
 	struct join *join;
+	uint8_t *stalls;	  /* by a stack's id */
 	struct gpu_windows *gpus; /* by id */
 	struct table sites;	  /* from process and function to struct site_time */
 	/* Of the cell at hand. */
@@ -170,6 +178,40 @@ static struct error *charge_stood_for(struct host_splitter *splitter, struct cha
 	return NULL;
 }
 
+static struct error *find_stalls(struct host_splitter *splitter)
+{
+	const struct recording *recording = splitter->join->recording;
+	AUTO_FREE uint8_t *locations = calloc(recording->location.count + 1, 1);
+	uint8_t *stalls = splitter->stalls = calloc(recording->stack.count + 1, 1);
+	TRY_ALLOC(locations);
+	TRY_ALLOC(stalls);
+	vec_each(frame, &recording->frame) {
+		if (frame->role == ROLE_PYTHON_STALL)
+			locations[frame->location_id] =
+				strcmp(frame->function, ACTIVITY_COLLECTING) == 0 ? STALL_COLLECTION
+										  : STALL_GIL;
+	}
+	vec_each(stack, &recording->stack)
+		stalls[stack->id] = MAX(stalls[stack->parent_id], locations[stack->location_id]);
+	return NULL;
+}
+
+/* A stall of Python's says more than that the thread ran or was blocked. */
+static struct error *refine_activity(struct host_splitter *splitter, int64_t stack_id,
+				     struct kernel **activity)
+{
+	if (!splitter->stalls[stack_id] ||
+	    (strcmp(splitter->cell->activity, ACTIVITY_RUNNING) != 0 &&
+	     strcmp(splitter->cell->activity, ACTIVITY_BLOCKED) != 0))
+		return NULL;
+	TRY_ALLOC(*activity = profile_kernel(splitter->join->profile,
+					     splitter->stalls[stack_id] == STALL_GIL
+						     ? ACTIVITY_GIL
+						     : ACTIVITY_COLLECTING));
+	(*activity)->kind = WORK_HOST;
+	return NULL;
+}
+
 /* `samples` is the number that an estimate rests on, or 0 for a measured amount. */
 static struct error *charge_stack(struct host_splitter *splitter, int64_t stack_id, int64_t slice,
 				  uint64_t value, int64_t samples)
@@ -183,6 +225,7 @@ static struct error *charge_stack(struct host_splitter *splitter, int64_t stack_
 	charge.amount.variance =
 		samples ? pow((double)charge.amount.value, 2) / (double)samples : 0;
 	charge.amount.estimated = samples || scale != 1;
+	TRY(refine_activity(splitter, stack_id, &charge.kernel));
 	TRY(join_stack(splitter->join, stack_id, charge.kernel, &charge.stack));
 	TRY(charge_host(splitter, charge));
 	if (!join_needs_slices(splitter->join) && !splitter->join->profile->host_observer)
@@ -319,6 +362,7 @@ static struct error *split_all(struct host_splitter *splitter)
 {
 	const struct recording *recording = splitter->join->recording;
 	TRY(sum_windows(splitter));
+	TRY(find_stalls(splitter));
 	vec_each(row, &recording->host_sum) {
 		TRY(vec_add(&splitter->rows, *row));
 		if (row + 1 < recording->host_sum.items + recording->host_sum.count &&
@@ -336,6 +380,7 @@ struct error *join_host(struct join *join)
 	struct host_splitter splitter = { join };
 	struct error *error = split_all(&splitter);
 	free(splitter.gpus);
+	free(splitter.stalls);
 	table_deinit(&splitter.sites);
 	vec_free(&splitter.rows);
 	vec_free(&splitter.weights);

@@ -5,6 +5,7 @@
 #include "symbolize/host/aten_operators.h"
 #include "symbolize/join/join_state.h"
 #include "symbolize/join/namesakes.h"
+#include "symbolize/join/own_code.h"
 
 typedef VEC(const struct frame *) frame_list;
 
@@ -231,6 +232,9 @@ static struct error *name_stack(struct join *join, int64_t stack_id, const struc
 		}
 	}
 	cut_at_call_site(&frames, &call, kernel);
+	/* A stall of Python's that is the activity stands once. */
+	if (frames.count > 1 && frame_is_marker(frames.items[frames.count - 1], kernel->symbol))
+		frames.count--;
 	if (!frames.count)
 		TRY_ALLOC(frames.items[frames.count++] = marker(join, "[unattributed]"));
 	TRY_ALLOC(*ret = profile_path(join->profile, frames.items, frames.count));

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/util.h"
+#include "profile/rows.h"
 
 /* How well a frame serves as the caller; the later, the better. */
 enum fitness {
@@ -77,6 +78,8 @@ size_t path_caller_index(const struct path *stack)
 	const struct frame *callee = NULL;
 	for (size_t i = stack->depth; best != OWN_CODE && i--;) {
 		const struct frame *frame = stack->frames[i];
+		if (frame_is_marker(frame, LABEL_GIL_HOLDER))
+			break;
 		bool is_python = frame->kind == FRAME_PYTHON;
 		enum fitness fitness =
 			is_python ? python_fitness(stack, i, callee) : native_fitness(stack, i);

@@ -8,9 +8,14 @@ enum {
 };
 
 const char *const finding_kind_names[FINDING_KINDS] = {
-	[FINDING_LATE_RANK] = "late-rank", [FINDING_COMMUNICATION] = "communication",
-	[FINDING_HOST] = "host",	   [FINDING_LAUNCHES] = "launches",
-	[FINDING_TRANSFER] = "transfer",   [FINDING_THROTTLED] = "throttled",
+	[FINDING_LATE_RANK] = "late-rank",
+	[FINDING_COMMUNICATION] = "communication",
+	[FINDING_HOST] = "host",
+	[FINDING_LAUNCHES] = "launches",
+	[FINDING_TRANSFER] = "transfer",
+	[FINDING_THROTTLED] = "throttled",
+	[FINDING_GIL] = "gil",
+	[FINDING_GC] = "gc",
 };
 
 void findings_deinit(struct findings *findings)
@@ -114,6 +119,8 @@ struct phrase caller_phrase(const struct step_caller *caller)
 	static const char *const phrases[][2] = {
 		{ ACTIVITY_RUNNING, "running in" },
 		{ ACTIVITY_BLOCKED, "blocked in" },
+		{ ACTIVITY_GIL, "waiting for the GIL in" },
+		{ ACTIVITY_COLLECTING, "collecting garbage in" },
 		{ ACTIVITY_PREEMPTED, "waiting for a CPU in" },
 		{ ACTIVITY_BLOCKED_BEFORE_LAUNCH, "blocked before the launch in" },
 	};
@@ -121,6 +128,10 @@ struct phrase caller_phrase(const struct step_caller *caller)
 	for (size_t i = 0; i < ARRAY_SIZE(phrases); i++)
 		doing = strcmp(caller->activity->symbol, phrases[i][0]) == 0 ? phrases[i][1]
 									     : doing;
+	if (strcmp(caller->activity->symbol, ACTIVITY_GIL) == 0 &&
+	    caller->cause >= CAUSE_GIL_HOLDER)
+		doing = caller->cause == CAUSE_COLLECTION ? "waiting for a garbage collection in"
+							  : "waiting for the GIL, held by";
 	struct phrase phrase;
 	snprintf(phrase.text, sizeof(phrase.text), "%s %.200s", doing,
 		 site_phrase(caller->site).text);
@@ -165,6 +176,11 @@ const char *remedy_for(enum host_cause cause)
 		return "The data loader cannot keep up: give it more workers, or less to do for a batch.";
 	case CAUSE_COMPILATION:
 		return "It keeps compiling: pad the inputs or mark their sizes as dynamic. TORCH_LOGS=recompiles says why.";
+	case CAUSE_GIL:
+	case CAUSE_GIL_HOLDER:
+		return "Move the other threads' Python work to a process of its own, or into code that releases the GIL.";
+	case CAUSE_COLLECTION:
+		return "Call gc.freeze() once the program has started, or gc.disable() and collect at a time of your choice.";
 	case CAUSE_OTHER:
 		break;
 	}

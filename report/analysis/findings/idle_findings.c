@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "report/analysis/findings/helper_processes.h"
+#include "report/analysis/findings/python_findings.h"
 
 /* Even a full queue leaves gaps between kernels, and every job has some copies and other work. */
 #define NOTABLE_SHARE 0.10
@@ -195,6 +196,7 @@ struct error *find_idle_time(struct findings *findings)
 {
 	AUTO_VEC step_callers callers = { 0 };
 	TRY(MEAN_CALLERS(findings, idle, &callers));
+	TRY(find_python_stalls(findings, &callers));
 	struct remainder short_gaps = { 0 }, scattered = { 0 };
 	size_t named = 0;
 	double largest_ns = 0;

@@ -24,6 +24,9 @@ const NAME_NOTES = new Map([
 	["[blocked]", "The thread was off its CPU, waiting for a queue, a file, a lock or a timer."],
 	["[waiting for a CPU]", "The thread was ready to run, and others had the CPU."],
 	["[waiting for the GPU]", "The thread waited in a synchronising call."],
+	["[waiting for the GIL]", "Another thread held Python's global interpreter lock."],
+	["[GIL held by]", "The frames before this one waited for Python's lock, and those after it held the lock."],
+	["[garbage collection]", "Python searched for cycles of unreachable objects, and freed them."],
 	["[before this launch]", "The stack is that of the launch that ended the gap. The time went by somewhere before it."],
 	["[blocked before this launch]", "The stack is that of the launch that ended the gap. The thread was blocked somewhere before it."],
 ]);

@@ -1,0 +1,58 @@
+"""Keeps the GPU waiting for the GIL, for collections and for a lock, and prints how long, as JSON.
+
+The arguments are the number of steps, and which of gil, gc and lock each step has.
+"""
+
+import gc
+import json
+import sys
+import threading
+import time
+
+from launcher import library
+
+STALL = 0.05
+turn = threading.Semaphore(0)
+spent = {"gil": 0, "gc": 0, "lock": 0}
+
+
+def hog():
+    until = time.monotonic() + STALL
+    while time.monotonic() < until:
+        pass
+
+
+def hog_in_turns():
+    while turn.acquire():
+        hog()
+
+
+def site_gil():
+    turn.release()
+    time.sleep(0.001)
+
+
+def site_gc():
+    gc.collect()
+
+
+def site_lock():
+    threading.Event().wait(STALL)
+
+
+# The hog keeps the GIL for its whole turn, as a call into C would.
+sys.setswitchinterval(1)
+gc.disable()
+heap = [[] for _ in range(600_000)] if "gc" in sys.argv else []
+threading.Thread(target=hog_in_turns, name="tokenizer", daemon=True).start()
+# The recorder learns of this thread from its first launch.
+library.launch(b"work", 300000)
+library.synchronize()
+for _ in range(int(sys.argv[1])):
+    for name in sys.argv[2:]:
+        start = time.monotonic_ns()
+        globals()[f"site_{name}"]()
+        spent[name] += time.monotonic_ns() - start
+        library.launch(b"work", 2000)
+        library.synchronize()
+print(json.dumps(spent), flush=True)
