@@ -41,6 +41,7 @@ struct error *origin_init(struct origin *origin, const char *path)
 		error_free(error);
 		return NULL;
 	}
+	origin->is_hang = number_at(&recording, META_HANG);
 	origin->job = number_at(&recording, META_JOB);
 	origin->generation = number_at(&recording, META_GENERATION);
 	origin->alive_from_ns = number_at(&recording, META_ALIVE_FROM);

@@ -17,6 +17,8 @@
 #define META_ALIVE_FROM "alive_from_ns"	  /* the start of the oldest process that was named */
 #define META_ALIVE_UNTIL "alive_until_ns" /* the last commit */
 #define META_GENERATION "generation"	  /* how many recordings had its name before it */
+/* Nothing was launched: it holds the stacks of the threads at its end. */
+#define META_HANG "hang"
 /* The least and the most time for which a process with launches was recorded. */
 #define META_SHORTEST "shortest_process_ns"
 #define META_LONGEST "longest_process_ns"
@@ -26,6 +28,7 @@ struct origin {
 	VEC(uint64_t) ranks; /* none if the file cannot be read; it is then not judged */
 	uint64_t job;	     /* 0 without a launcher */
 	uint64_t alive_from_ns, alive_until_ns, recorded_from_ns, generation;
+	bool is_hang;
 	bool is_spare; /* set by the caller: it is judged, and no others are judged by it */
 	/* Set by origins_judge. */
 	bool is_earlier;

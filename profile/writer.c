@@ -259,6 +259,12 @@ struct error *writer_finish(struct writer *writer, uint64_t elapsed_ns)
 	return partial_finish(&writer->file);
 }
 
+struct error *writer_finish_as(struct writer *writer, uint64_t elapsed_ns, const char *path)
+{
+	TRY_ALLOC(writer->file.final_path = arena_string(&writer->file.arena, path));
+	return writer_finish(writer, elapsed_ns);
+}
+
 const char *writer_partial_path(const struct writer *writer)
 {
 	return partial_is_in_place(&writer->file) ? writer->file.path : NULL;

@@ -20,6 +20,8 @@ struct error *writer_open(const char *path, struct writer **ret);
 struct error *writer_commit(struct writer *writer, uint64_t elapsed_ns);
 /* Commits and renames. An earlier file of that name becomes PATH.old. */
 struct error *writer_finish(struct writer *writer, uint64_t elapsed_ns);
+/* The same under another name. */
+struct error *writer_finish_as(struct writer *writer, uint64_t elapsed_ns, const char *path);
 /* Where what was committed can be read; NULL if the file was removed or set aside. */
 const char *writer_partial_path(const struct writer *writer);
 /* Deletes the unfinished file. */

@@ -18,6 +18,7 @@ struct record_progress {
 
 struct record_options {
 	const char *path, *agent_path, *label;
+	char **hang_path;
 	const char *nvml_reader_path;	  /* NULL to leave NVML alone */
 	const char *invocation, *version; /* kept in the recording */
 	const pid_t *pids;

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/origin.h"
+#include "sampler/hang/thread_stacks.h"
 #include "sampler/pc/sass_store.h"
 #include "sampler/target_set.h"
 
@@ -47,6 +48,7 @@ struct recorder {
 	uint64_t stop_requested_at, stopped_at;
 	uint64_t work_began_at; /* 0 until the first launch or sample */
 	uint64_t recorded_ns;
+	size_t hung_threads; /* whose stacks were written because nothing had been launched */
 	bool timed_out;
 	bool has_loaded_cuda; /* looked for only once LIBRARY_PATIENCE is over */
 };
@@ -152,6 +154,17 @@ static bool has_waited_in_vain(struct recorder *recorder)
 		options->settings.capture_range == CAPTURE_EVERYTHING);
 }
 
+/* Before a signal is passed on, and before the agents leave. */
+static struct error *keep_stacks_of_hang(struct recorder *recorder)
+{
+	if (has_gpu_work(recorder) || !recorder->context.stacks || recorder->command->ended ||
+	    !recorder->target_set.has_reached_any || recorder->target_set.has_failed_named ||
+	    !session_has_begun(recorder->session))
+		return NULL;
+	return thread_stacks_write(&recorder->context.host, &recorder->target_set.process_tree,
+				   false, &recorder->hung_threads);
+}
+
 static struct error *request_stop_if_due(struct recorder *recorder, bool signalled)
 {
 	if (recorder->stop_requested_at)
@@ -165,6 +178,7 @@ static struct error *request_stop_if_due(struct recorder *recorder, bool signall
 	if (!recorder->command->pid)
 		TRY(target_set_is_exhausted(&recorder->target_set, &nothing_left));
 	if (signalled || timed_out || nothing_left) {
+		TRY(keep_stacks_of_hang(recorder));
 		recorder->stop_requested_at = clock_now();
 		recorder->timed_out = timed_out;
 		TRY(target_set_close(&recorder->target_set));
@@ -341,9 +355,31 @@ static struct error *explain_emptiness(struct recorder *recorder)
 			    "Record while the program is working on the GPU, or for longer.");
 }
 
+/* It never takes the place of a recording that has GPU work. */
+static struct error *finish_hang(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	CLEANUP(origin_deinit) struct origin earlier;
+	TRY(origin_init(&earlier, options->path));
+	bool is_taken = !earlier.is_hang && access(options->path, F_OK) == 0;
+	AUTO_FREE char *path = text_format("%s%s", options->path, is_taken ? ".hang" : "");
+	TRY_ALLOC(path);
+	struct session *session = recorder->session;
+	writer_set_meta(session->writer, META_HANG, "1");
+	TRY(session_warn(session, ON_ALL_DATA | ON_TARGET,
+			 error_advise(error_new("No kernel was launched during the recording."),
+				      "gpusample dump FILE shows where the threads stood.")));
+	TRY(session_commit(session, recorder->recorded_ns));
+	TRY(writer_finish_as(session->writer, recorder->recorded_ns, path));
+	*options->hang_path = TAKE(path);
+	return NULL;
+}
+
 static struct error *finish(struct recorder *recorder)
 {
 	TRY(target_set_finish(&recorder->target_set));
+	if (!has_gpu_work(recorder) && recorder->hung_threads)
+		TRY(finish_hang(recorder));
 	if (!has_gpu_work(recorder))
 		return explain_emptiness(recorder);
 	TRY(session_commit(recorder->session, recorder->recorded_ns));
@@ -389,7 +425,7 @@ struct error *record(const struct record_options *options, struct listener *list
 	if (recorder.timed_out && options->kill_signal && command->pid && !command->ended)
 		kill(command->pid, options->kill_signal);
 	context->session.is_discarded =
-		error && context->session.writer &&
+		error && context->session.writer && !*options->hang_path &&
 		(recorder.target_set.has_failed_named || !has_gpu_work(&recorder));
 	if (context->session.is_discarded)
 		writer_discard(context->session.writer);

@@ -17,6 +17,7 @@ static const struct {
 	{ "export", "write its stacks for other tools", export_main },
 	{ "diff", "compare two runs, and fail on a slowdown", diff_main },
 	{ "trend", "follow kernel times over many runs", trend_main },
+	{ "dump", "print the stacks of a job that hangs", dump_main },
 	{ "import", "make a recording from a table of samples", import_main },
 	{ "cubin", "list, extract or read the GPU code in a file", cubin_main },
 	{ "doctor", "check what a recording needs, and say how to get it", doctor_main },

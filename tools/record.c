@@ -1,10 +1,10 @@
 #include <argz.h>
 #include <errno.h>
-#include <sys/resource.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "profile/secrets.h"
+#include "report/hang/hang_output.h"
 #include "sampler/health/reading.h"
 #include "tools/installation.h"
 #include "tools/record_arguments.h"
@@ -33,16 +33,6 @@ static struct error *describe_invocation(char **argv, bool keep_secrets, char **
 	return fclose(out) == 0 ? NULL : &error_no_memory;
 }
 
-/* We keep each mapped library of each target open. The command has its own limit by now. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		(void)setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 /* The log stays when the recording fails: that is when it is needed. */
 static struct error *record_with_log(struct record_options *options, struct listener *listener,
 				     const struct signals *signals, struct command *command)
@@ -63,6 +53,25 @@ static struct error *record_with_log(struct record_options *options, struct list
 			    "Free some space, or choose another place with -o.");
 	error_free(unwritten);
 	return error;
+}
+
+/* Passes `emptiness` on, unless it fails itself. */
+static struct error *show_hang(const char *path, const char *asked_path, struct error *emptiness)
+{
+	CLEANUP(process_groups_deinit) struct process_groups groups = { 0 };
+	struct error *error = process_groups_load(&groups, (const char *[]){ path, NULL })
+				      ?: hang_print_briefly(&groups, stderr);
+	if (error) {
+		error_free(emptiness);
+		return error;
+	}
+	if (strcmp(path, asked_path) != 0)
+		fprintf(stderr, "The earlier %s was left as it is.\n", asked_path);
+	fprintf(stderr, "Wrote %s. If the job hangs, see all its stacks with: gpusample dump ",
+		path);
+	text_print_shell_word(stderr, path);
+	fputc('\n', stderr);
+	return emptiness;
 }
 
 static bool has_started(const struct command *command)
@@ -96,7 +105,7 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 				    has_agent ? &injection : NULL));
 	allow_many_files();
 
-	AUTO_FREE char *path = NULL, *invocation = NULL, *command_name = NULL;
+	AUTO_FREE char *path = NULL, *invocation = NULL, *command_name = NULL, *hang_path = NULL;
 	TRY(describe_invocation(argv, arguments->options.keep_secrets, &invocation));
 	/* It is NAME=X where the user took us for a shell. */
 	if (arguments->command)
@@ -107,6 +116,7 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 				      .duration_ns = arguments->options.duration_ns };
 	struct record_options options = arguments->options;
 	options.path = path;
+	options.hang_path = &hang_path;
 	options.agent_path = agent_path;
 	/* If it is missing there, the recording goes on without it and says so. */
 	char reader_path[PATH_MAX + sizeof(NVML_READER_NAME)];
@@ -123,7 +133,7 @@ static struct error *run(const struct record_arguments *arguments, char **argv,
 				      : record(&options, &listener, signals, command);
 	status_line_clear(&status);
 	if (error)
-		return error;
+		return hang_path ? show_hang(hang_path, path, error) : error;
 	/* The log may have had its warning. */
 	size_t other_lines =
 		(options.settings.logs_calls ? LOG_LINES : 0) + must_wait(arguments, command);

@@ -119,22 +119,6 @@ static int expect(bool valid, const char *what)
 	return valid ? RECORD_GO_ON : usage_error("record", "%s, not '%s'", what, optarg);
 }
 
-static bool parse_pids(struct record_arguments *arguments, const char *text)
-{
-	for (char *end;; text = end + 1) {
-		long pid = *text >= '0' && *text <= '9' ? strtol(text, &end, 10) : 0;
-		if (pid <= 0 || pid > INT_MAX || (*end && *end != ','))
-			return false;
-		bool known = false;
-		vec_each(other, &arguments->pids)
-			known |= *other == pid;
-		if (!known && vec_add(&arguments->pids, (pid_t)pid))
-			return false;
-		if (!*end)
-			return true;
-	}
-}
-
 static bool parse_signal(const char *text, int *ret)
 {
 	uint64_t number;
@@ -209,7 +193,7 @@ static int take_option(struct record_arguments *arguments, char **argv, int opti
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	case 'p':
-		return expect(parse_pids(arguments, optarg), "-p takes process ids");
+		return expect(parse_pids(&arguments->pids, optarg), "-p takes process ids");
 	case 'o':
 		arguments->output_pattern = optarg;
 		return expect(*path_base(optarg) && strcmp(optarg, "-") != 0,

@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "sampler/recorder.h"
+#include "tools/processes.h"
 #include "tools/record_requirements.h"
 
 enum {
@@ -11,7 +12,7 @@ enum {
 
 struct record_arguments {
 	struct record_options options;
-	VEC(pid_t) pids;
+	pid_list pids;
 	char **command; /* NULL when attaching */
 	const char *output_pattern;
 	struct requirements required;

@@ -29,6 +29,7 @@ int trend_main(int argc, char **argv);
 int annotate_main(int argc, char **argv);
 int import_main(int argc, char **argv);
 int cubin_main(int argc, char **argv);
+int dump_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
 /* Prints the message with a pointer to the help, and gives EXIT_USAGE. */

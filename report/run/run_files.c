@@ -34,19 +34,6 @@ static struct error *add_candidates(struct run_files *files, struct candidates *
 			   : NULL;
 }
 
-static struct error *judge(struct candidates *candidates)
-{
-	if (candidates->origins.count < 2)
-		return NULL;
-	vec_each(origin, &candidates->origins) {
-		bool is_spare = origin->is_spare;
-		TRY(origin_init(origin, origin->path));
-		origin->is_spare = is_spare;
-	}
-	origins_judge(candidates->origins.items, candidates->origins.count);
-	return NULL;
-}
-
 struct examples {
 	const char *first;
 	size_t count;
@@ -71,10 +58,48 @@ static struct error *warn(struct run_files *files, struct profile *profile, cons
 	return profile_warn(profile, message, remedy);
 }
 
+/* Beside recordings with GPU work, one without any would only water their shares down. */
+static struct error *leave_out_hangs(struct run_files *files, struct candidates *candidates,
+				     struct profile *profile)
+{
+	struct examples hangs = { 0 };
+	vec_each(origin, &candidates->origins) {
+		if (origin->is_hang)
+			note(&hangs, origin->path);
+	}
+	if (hangs.count == candidates->origins.count)
+		return NULL;
+	vec_each(origin, &candidates->origins) {
+		if (!origin->is_hang)
+			continue;
+		origin_deinit(origin);
+		if (origin + 1 < candidates->origins.items + candidates->origins.count)
+			origin[1].is_spare = false;
+	}
+	vec_keep(origin, &candidates->origins, !origin->is_hang);
+	return warn(files, profile, "Recordings in which nothing was launched were left out", hangs,
+		    "gpusample dump FILE shows where their threads stood.");
+}
+
+static struct error *judge(struct run_files *files, struct candidates *candidates,
+			   struct profile *profile)
+{
+	if (candidates->origins.count < 2)
+		return NULL;
+	vec_each(origin, &candidates->origins) {
+		bool is_spare = origin->is_spare;
+		TRY(origin_init(origin, origin->path));
+		origin->is_spare = is_spare;
+	}
+	TRY(leave_out_hangs(files, candidates, profile));
+	origins_judge(candidates->origins.items, candidates->origins.count);
+	return NULL;
+}
+
 static struct error *choose(struct run_files *files, struct candidates *candidates,
 			    struct profile *profile)
 {
-	TRY(judge(candidates));
+	TRY(judge(files, candidates, profile));
 	struct examples left_out = { 0 }, mixed = { 0 };
 	bool was_left_out = false;
 	vec_each(origin, &candidates->origins) {

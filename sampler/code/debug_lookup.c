@@ -34,6 +34,8 @@ static void open_files(struct debug_lookup *lookup, const struct process *proces
 	    !host_module_try(&lookup->file, fcntl(module->file.fd, F_DUPFD_CLOEXEC, 0)))
 		return;
 	lookup->info.module = &lookup->file;
+	if (lookup->has_symbols_only)
+		return;
 	size_t size;
 	uint64_t offset;
 	if (!host_module_section(file, ".debug_info", &size, &offset)) {
@@ -79,7 +81,12 @@ struct error *debug_lookup_frames(struct debug_lookup *lookup, const struct proc
 {
 	const struct code_module *module = lookup->module;
 	bool is_fit = lookup->info.module && !code_module_is_outdated(module);
-	if (is_fit) {
+	if (is_fit && lookup->has_symbols_only) {
+		struct host_frame frame = { 0 };
+		TRY(host_module_symbol_at(&lookup->file, address, &frame.symbol));
+		frames->count = 0;
+		TRY(vec_add(frames, frame));
+	} else if (is_fit) {
 		lookup->info.home = (struct module_home){ module->path, open_for, process };
 		TRY(debug_info_lookup(&lookup->info, address, frames));
 	}

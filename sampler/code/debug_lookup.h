@@ -10,7 +10,7 @@
  */
 struct debug_lookup {
 	const struct code_module *module;
-	bool is_open;
+	bool has_symbols_only, is_open;
 	struct host_module file, separate, supplement;
 	struct debug_info info;
 	struct debug_download *download;

@@ -51,7 +51,7 @@ static struct error *enter_program(struct host_sampler *sampler, struct sampled_
 	program->id = recorded->row.id;
 	TRY(stack_source_open_for_host(sampler->stacks, &program->process, &program->source));
 	const struct error *cause = stack_service_why_no_bpf(sampler->stacks);
-	if (!cause || !stack_source_has_python(program->source))
+	if (!cause || !sampler->clock.period_ns || !stack_source_has_python(program->source))
 		return NULL;
 	struct error *warning = error_new(
 		"CPU samples have no Python frames, because they were taken without eBPF: %s.",

@@ -101,5 +101,12 @@ const struct snapshot *thread_copy(struct thread_copier *copier, struct thread_t
 		draft->python = *thread.python;
 		python_walk(draft, &(struct python_hint){ 0 });
 	}
+	/* The sample's last page is not whole. */
+	if (thread.sample && thread.sample->page_count && draft->is_contiguous) {
+		size_t pages = thread.sample->page_count;
+		memcpy(draft->data, thread.sample + 1,
+		       (pages < snapshot->page_count ? pages - 1 : snapshot->page_count) *
+			       SNAPSHOT_PAGE_SIZE);
+	}
 	return snapshot;
 }

@@ -22,6 +22,9 @@ struct thread_to_copy {
 	/* For one who has stopped the thread; else 0. The unwinder finds a missing frame pointer.
 	 */
 	uint64_t bp, bx;
+	/* May be NULL: a sample of the running thread, with the inner part of its stack as it was.
+	 */
+	const struct snapshot *sample;
 };
 
 /*
