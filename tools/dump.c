@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "profile/origin.h"
 #include "report/hang/hang_output.h"
 #include "tools/processes.h"
 #include "tools/tools.h"
@@ -34,6 +35,22 @@ static struct error *load_running(struct process_groups *groups, const pid_list 
 	unlink(path);
 	rmdir(folder);
 	return error;
+}
+
+struct error *print_any_hang(const struct reading *reading)
+{
+	AUTO_VEC VEC(const char *) paths = { 0 };
+	vec_each(recording, &reading->run.recordings) {
+		if (*recording_meta(recording, META_HANG))
+			TRY(vec_add(&paths, recording->path));
+	}
+	if (!paths.count || reading->json)
+		return NULL;
+	TRY(vec_add(&paths, NULL));
+	CLEANUP(process_groups_deinit) struct process_groups groups = { 0 };
+	TRY(process_groups_load(&groups, paths.items));
+	putchar('\n');
+	return hang_print(&groups, stdout);
 }
 
 static struct error *run(const pid_list *pids, const char *const *paths, bool as_json)

@@ -21,7 +21,8 @@ static enum bearing rests_on(const struct reading *reading)
 
 static struct error *run(struct reading *reading)
 {
-	return (reading->json ? info_print_json : info_print)(&reading->run, stdout);
+	return (reading->json ? info_print_json : info_print)(&reading->run, stdout)
+		       ?: print_any_hang(reading);
 }
 
 int info_main(int argc, char **argv)

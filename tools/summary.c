@@ -34,7 +34,7 @@ static struct error *run(struct reading *reading)
 	TRY(summary_init(&summary, &reading->run));
 	return reading->json
 		       ? summary_print_json(&summary, reading->rows, !reading->has_rows, stdout)
-		       : summary_print(&summary, reading->rows, stdout);
+		       : summary_print(&summary, reading->rows, stdout) ?: print_any_hang(reading);
 }
 
 int summary_main(int argc, char **argv)

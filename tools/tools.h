@@ -79,6 +79,8 @@ struct reading_command {
 
 /* Parses the arguments, loads the recordings, runs the command and prints the warnings. */
 int reading_main(const struct reading_command *command, int argc, char **argv);
+/* Where nothing was launched, prints where the processes stood. */
+struct error *print_any_hang(const struct reading *reading);
 /* For a run that a command loads by itself: the output is only for those who may read that. */
 void restrict_output(struct reading *reading, const struct run *run);
 /* Calls `write` on the file `path`, or on standard output for NULL or "-". */

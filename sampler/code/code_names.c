@@ -47,7 +47,7 @@ struct finder {
 	struct table lookups; /* by the module's id */
 	host_frames frames;
 	uint64_t pass;
-	bool seeks_sources, has_symbols_only, is_last_pass, gives_up;
+	bool seeks_sources, is_hurried, is_last_pass, gives_up;
 };
 
 static struct error *add_frame(struct naming_job *job, char *function, const char *file,
@@ -80,7 +80,7 @@ static struct error *find_in_module(struct finder *finder, struct naming_job *jo
 						sizeof(job->module->id), sizeof(*lookup), NULL);
 	TRY_ALLOC(lookup);
 	lookup->module = job->module;
-	lookup->has_symbols_only = finder->has_symbols_only;
+	lookup->is_hurried = finder->is_hurried;
 	if (!debug_lookup_prepare(lookup, &job->origin->process, finder->gives_up))
 		return NULL;
 	TRY(debug_lookup_frames(lookup, &job->origin->process, job->address, &finder->frames));
@@ -145,7 +145,7 @@ static void *find_names(void *argument)
 {
 	struct code_names *names = argument;
 	struct finder finder = { .seeks_sources = names->session->keep_sources,
-				 .has_symbols_only = names->has_symbols_only };
+				 .is_hurried = names->is_hurried };
 	AUTO_VEC naming_jobs jobs = { 0 };
 	while (!names->is_closing || jobs.count) {
 		pthread_mutex_lock(&names->lock);

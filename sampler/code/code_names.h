@@ -14,7 +14,7 @@ typedef VEC(struct naming_job *) naming_jobs;
 /* Shared by all processes. All zeroes but the session is ready. */
 struct code_names {
 	struct session *session;
-	bool has_symbols_only; /* debug information is left unread, for a quick answer */
+	bool is_hurried; /* debug information is read only where that is quick */
 	struct table locations;
 	size_t unwritten; /* jobs */
 	naming_jobs in_writing;

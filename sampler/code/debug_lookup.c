@@ -6,6 +6,10 @@
 #include "sampler/code/debuginfod.h"
 #include "sampler/store/source_search.h"
 
+enum {
+	LARGEST_QUICK_INFO = 8 << 20
+};
+
 static void warn(struct debug_lookup *lookup, struct error *warning)
 {
 	error_free(lookup->warning);
@@ -34,11 +38,13 @@ static void open_files(struct debug_lookup *lookup, const struct process *proces
 	    !host_module_try(&lookup->file, fcntl(module->file.fd, F_DUPFD_CLOEXEC, 0)))
 		return;
 	lookup->info.module = &lookup->file;
-	if (lookup->has_symbols_only)
-		return;
 	size_t size;
 	uint64_t offset;
-	if (!host_module_section(file, ".debug_info", &size, &offset)) {
+	bool has_own = host_module_section(file, ".debug_info", &size, &offset);
+	lookup->has_symbols_only = lookup->is_hurried && (!has_own || size > LARGEST_QUICK_INFO);
+	if (lookup->has_symbols_only)
+		return;
+	if (!has_own) {
 		if (!debug_file_find(process, file, module->path, &lookup->separate)) {
 			struct error *error =
 				debug_download_start(file->build_id, &lookup->download);

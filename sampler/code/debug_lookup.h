@@ -10,7 +10,8 @@
  */
 struct debug_lookup {
 	const struct code_module *module;
-	bool has_symbols_only, is_open;
+	bool is_hurried; /* it then reads no other file, and no large debug information */
+	bool is_open, has_symbols_only;
 	struct host_module file, separate, supplement;
 	struct debug_info info;
 	struct debug_download *download;

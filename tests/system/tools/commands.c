@@ -118,13 +118,15 @@ Test(commands, a_process_without_cuda_is_explained)
 		       "Check that it uses a GPU");
 }
 
-Test(commands, a_target_that_launches_nothing_gives_no_file)
+Test(commands, a_target_that_launches_nothing_gives_no_file_unless_it_lives_on)
 {
 	assert_refused(run("\"$GPUSAMPLE\" record -- \"$WORKLOAD\" sync"), 125,
 		       "no kernel was launched", "Record while");
 	struct child workload = start_workload("ready wait");
-	assert_refused(run("\"$GPUSAMPLE\" record -p %d -d 0.2", workload.pid), 1,
-		       "no kernel was launched", "Record while");
+	assert_contains(
+		expect_status(run("\"$GPUSAMPLE\" record -p %d -d 0.2", workload.pid), 1).errors,
+		"no kernel was launched");
+	assert_contains(output_of("\"$GPUSAMPLE\" dump gpusample.data"), "    main (");
 	send_line(&workload);
 	stop_workload(&workload);
 }

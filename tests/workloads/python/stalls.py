@@ -12,7 +12,7 @@ import time
 from launcher import library
 
 STALL = 0.05
-turn = threading.Semaphore(0)
+turn, begun = threading.Semaphore(0), threading.Semaphore(0)
 spent = {"gil": 0, "gc": 0, "lock": 0}
 
 
@@ -24,12 +24,13 @@ def hog():
 
 def hog_in_turns():
     while turn.acquire():
+        begun.release()
         hog()
 
 
 def site_gil():
     turn.release()
-    time.sleep(0.001)
+    begun.acquire()
 
 
 def site_gc():
@@ -55,4 +56,6 @@ for _ in range(int(sys.argv[1])):
         spent[name] += time.monotonic_ns() - start
         library.launch(b"work", 2000)
         library.synchronize()
+# The collections at the exit shall be short.
+gc.freeze()
 print(json.dumps(spent), flush=True)
