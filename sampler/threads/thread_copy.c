@@ -11,12 +11,8 @@
 struct thread_copier {
 	struct snapshot_draft draft;
 	pid_t thread;
+	uint64_t list_offset; /* a tracer, which has no such list, could not find it */
 };
-
-struct thread_copier *thread_copier_new(void)
-{
-	return calloc(1, sizeof(struct thread_copier));
-}
 
 /* Unlike /proc/PID/mem, this call never reads the memory of a device. */
 DRAFT_INLINE int draft_read(struct snapshot_draft *draft, void *to, __u64 address, __u64 size)
@@ -54,10 +50,28 @@ static uint64_t robust_list_of(pid_t thread)
  * glibc tells the kernel of a list that lies in that descriptor, at a place that has not moved
  * since version 2.4.
  */
-uint64_t pthread_of(pid_t thread)
+static uint64_t find_list_offset(void)
+{
+	return robust_list_of(0) - (uintptr_t)pthread_self();
+}
+
+static uint64_t descriptor_of(pid_t thread, uint64_t list_offset)
 {
 	uint64_t head = robust_list_of(thread);
-	return head ? head - (robust_list_of(0) - (uintptr_t)pthread_self()) : 0;
+	return head ? head - list_offset : 0;
+}
+
+uint64_t pthread_of(pid_t thread)
+{
+	return descriptor_of(thread, find_list_offset());
+}
+
+struct thread_copier *thread_copier_new(void)
+{
+	struct thread_copier *copier = calloc(1, sizeof(*copier));
+	if (copier)
+		copier->list_offset = find_list_offset();
+	return copier;
 }
 
 static uint64_t first_thread_top(const struct process *process)
@@ -94,7 +108,7 @@ const struct snapshot *thread_copy(struct thread_copier *copier, struct thread_t
 				       .is_blocking = thread.view->state != HOST_RUNNING };
 	memcpy(snapshot->thread_name, thread.identity->name, sizeof(snapshot->thread_name));
 	draft_begin(draft);
-	draft->thread = pthread_of(thread.view->id);
+	draft->thread = descriptor_of(thread.view->id, copier->list_offset);
 	if (snapshot->sp)
 		copy_stack(draft, thread.process);
 	if (thread.python && draft->thread) {
