@@ -1,4 +1,5 @@
 #include "base/communication.h"
+#include "report/analysis/limits/limits_output.h"
 #include "report/html/page_tables.h"
 #include "report/tables/annotation.h"
 #include "symbolize/join/kernel_parts.h"
@@ -184,6 +185,42 @@ static json_t *placed_advice_json(const struct code_writer *writer,
 	return list;
 }
 
+/* Says whether there was memory. */
+static bool extend_runs(json_t *runs, json_int_t position)
+{
+	json_t *last = json_array_get(runs, json_array_size(runs) - 1),
+	       *count = json_array_get(last, 1);
+	if (last &&
+	    json_integer_value(json_array_get(last, 0)) + json_integer_value(count) == position)
+		return json_integer_set(count, json_integer_value(count) + 1) == 0;
+	return json_array_append_new(runs, json_pack("[Ii]", position, 1)) == 0;
+}
+
+/* A loop's runs are the positions of its instructions in the kernel at hand: a first, and a count.
+ */
+static json_t *placed_loops_json(const struct code_writer *writer,
+				 const struct kernel_analysis *analysis)
+{
+	AUTO_JSON json_t *list = json_array();
+	vec_each(loop, &analysis->loops.list)
+		json_push(&list,
+			  json_pack("{so si so s[]}", "label", json_text((*loop)->label), "depth",
+				    (*loop)->depth, "length", json_count((*loop)->length), "runs"));
+	table_each(struct blame_section, section, &analysis->blame.sections) {
+		vec_each(site, &section->sites) {
+			for (const struct kernel_loop *loop =
+				     kernel_loop_at(&analysis->loops, &(*site)->waited);
+			     loop; loop = loop->parent) {
+				json_t *runs = json_object_get(
+					json_array_get(list, loop->number - 1), "runs");
+				if (!extend_runs(runs, writer->positions.items[table_index(*site)]))
+					return NULL;
+			}
+		}
+	}
+	return TAKE(list);
+}
+
 /* `analysis` is NULL for a kernel without samples. */
 static json_t *kernel_json(const struct code_writer *writer, const struct kernel *kernel,
 			   const struct kernel_analysis *analysis)
@@ -214,6 +251,10 @@ static json_t *kernel_json(const struct code_writer *writer, const struct kernel
 			 json_pack("{ss ss}", "brief", missing->brief, "cause", missing->cause));
 	if (analysis)
 		json_put(&object, "advice", placed_advice_json(writer, analysis));
+	if (analysis)
+		json_put(&object, "limits", limits_page_json(&analysis->limits));
+	if (analysis && analysis->loops.list.count)
+		json_put(&object, "loops", placed_loops_json(writer, analysis));
 	if (analysis && analysis->advice.note)
 		json_put(&object, "adviceNote", json_string(analysis->advice.note));
 	return object;

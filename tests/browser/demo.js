@@ -5,7 +5,7 @@ const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const path = require("node:path");
 const { openReport } = require("./browser.js");
-const { clickThrough, countIn, dragSteps, frame, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf } = require("./page.js");
+const { clickThrough, countIn, dragSteps, frame, gpusample, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf } = require("./page.js");
 
 const SOURCE = fs.readFileSync(path.join(__dirname, "../../demo/demo.cu"), "utf8").split("\n");
 const CHOSEN_LINE = "#source-lines [aria-selected=true]";
@@ -124,6 +124,23 @@ module.exports = (demoTest, data, html) => {
 		await openReport(page, html, hash);
 		assert.deepEqual(await rowsOf(page), rows);
 		assert.equal(await textOf(page, "#panel h2"), "backward_pass(Model const&)");
+	});
+
+	demoTest("shows the limits and loops that annotate gives", async (page) => {
+		const [kernel] = JSON.parse(gpusample("annotate", data, "--json", "--sass-limit", "0", "--kernel", "gather_rows")).kernels;
+		await press(page, "2");
+		const row = page.locator(".kernel-row", { hasText: "gather_rows" }).first();
+		assert.equal(await row.locator("td.bound").textContent(), "memory latency");
+		await row.click();
+		assert.equal(await textOf(page, ".kernel-detail .bound"), kernel.limits.text);
+		assert.ok((await textsOf(page, ".limit-row :last-child")).some((text) => text.startsWith(`${Math.round(100 * kernel.limits.occupancy)}% at most`)));
+		await press(page, "3");
+		const loops = kernel.loops.slice(0, 6);
+		assert.ok(loops.length > 0);
+		assert.deepEqual(await textsOf(page, ".loop-row .text"), loops.map((loop) => `${loop.label}: ${loop.instructions} instructions`));
+		assert.deepEqual(await textsOf(page, ".loop-row .number"), loops.map((loop) => percent(loop.samples, kernel.samples)));
+		await page.locator(".loop-row").first().click();
+		assert.ok((await page.locator(`${CHOSEN_INSTRUCTION} .loop-bar`).first().getAttribute("title")).includes(loops[0].label));
 	});
 
 	demoTest("ties source to SASS, and steps through the hottest lines", async (page) => {

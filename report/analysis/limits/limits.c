@@ -9,6 +9,7 @@
 
 /* Kernels that are written to fill the GPU once may still leave a few SMs out. */
 #define SMALL_GRID_SHARE 0.75
+#define THIN_GRID_WAVES 0.5
 /* On real GPUs the implied warps come out up to an eighth above the resident ones. */
 #define IMPLIED_WARPS_SLACK 1.15
 /* Of all cycles. */
@@ -232,6 +233,11 @@ static void judge_by_waits(struct limits *limits)
 			"No single bound: %.0f%% of the cycles go to waiting for pipes, %.0f%% for memory, %.0f%% at barriers, and %.0f%% for fixed latencies, branches and instructions.",
 			percent * (double)pipes, percent * (double)sums->memory,
 			percent * (double)sums->synchronisation, percent * (double)sums->other);
+	else if (most == sums->memory && limits->waves > 0 && limits->waves <= THIN_GRID_WAVES)
+		conclude(
+			limits, BOUND_MEMORY_LATENCY,
+			"Bound by memory latency: %.0f%% of the cycles go to waiting for memory, and its grid fills only %.0f%% of the room for blocks that could hide that.",
+			percent * (double)most, 100 * limits->waves);
 	else if (most == sums->memory)
 		conclude(
 			limits, BOUND_MEMORY_LATENCY,

@@ -162,13 +162,18 @@ static json_t *real_if(bool is_known, double value)
 	return is_known ? json_real(value) : json_null();
 }
 
+static json_t *real_or_null(double value)
+{
+	return real_if(value > 0, value);
+}
+
 json_t *limits_brief_json(const struct limits *limits)
 {
 	return json_pack("{so so ss? so ss? ss? ss}", "issue_share",
 			 real_if(limits->has_issue_share, limits->issue_share), "occupancy",
-			 json_known(occupancy_share(limits)), "occupancy_limit",
+			 real_or_null(occupancy_share(limits)), "occupancy_limit",
 			 limits->has_occupancy ? occupancy_keys[limits->occupancy.limit] : NULL,
-			 "waves", json_known(limits->waves), "bound", bound_keys[limits->bound],
+			 "waves", real_or_null(limits->waves), "bound", bound_keys[limits->bound],
 			 "pipe", limits->bound == BOUND_PIPE ? pipe_names[limits->pipe].key : NULL,
 			 "text", limits->text);
 }
@@ -196,7 +201,7 @@ static json_t *pipes_json(const struct limits *limits)
 		if (limits->issued[pipe])
 			json_put(&object, pipe_names[pipe].key,
 				 json_pack("{sf so}", "share", mix_share(limits, pipe), "busy",
-					   json_known(limits->busy[pipe])));
+					   real_or_null(limits->busy[pipe])));
 	}
 	return object;
 }
@@ -206,13 +211,33 @@ json_t *limits_json(const struct limits *limits)
 	json_t *object = limits_brief_json(limits);
 	json_put(&object, "consistent",
 		 limits->has_issue_share ? json_boolean(!limits->is_inconsistent) : json_null());
-	json_put(&object, "implied_warps", json_known(limits->implied_warps));
+	json_put(&object, "implied_warps", real_or_null(limits->implied_warps));
 	json_put(&object, "tail", real_if(limits->waves > 0, limits->tail));
 	json_put(&object, "launch", launch_json(limits));
 	json_put(&object, "pipes", pipes_json(limits));
 	json_put(&object, "tensor_cores",
 		 limits->tensor ? json_boolean(limits->tensor == TENSOR_USED) : json_null());
 	return object;
+}
+
+json_t *limits_page_json(const struct limits *limits)
+{
+	static const char *const titles[BOUND_COUNT] = {
+		[BOUND_ISSUE] = "issue",
+		[BOUND_MEMORY_LATENCY] = "memory latency",
+		[BOUND_SYNCHRONISATION] = "synchronisation",
+		[BOUND_SMALL_LAUNCH] = "small launch",
+	};
+	char pipe[32];
+	snprintf(pipe, sizeof(pipe), "%s pipe", pipe_names[limits->pipe].title);
+	struct limit_rows rows;
+	limits_describe(limits, &rows);
+	json_t *list = json_array();
+	for (size_t i = 0; i < rows.count; i++)
+		json_push(&list, json_pack("[ss]", rows.items[i].title, rows.items[i].text));
+	return json_pack("{ss? ss so}", "bound",
+			 limits->bound == BOUND_PIPE ? pipe : titles[limits->bound], "text",
+			 limits->text, "rows", list);
 }
 
 static json_t *loop_json(const struct kernel_loop *loop, uint64_t samples)

@@ -27,5 +27,7 @@ struct limit_row limits_in_brief(const struct limits *limits);
 json_t *limits_brief_json(const struct limits *limits);
 /* Those keys, and the evidence. */
 json_t *limits_json(const struct limits *limits);
+/* For the page: {"bound": a word or two, or null; "text"; "rows": [[title, text]]} */
+json_t *limits_page_json(const struct limits *limits);
 /* Shares are of `samples`, the kernel's. */
 json_t *kernel_loops_json(const struct kernel_loops *loops, uint64_t samples);

@@ -53,6 +53,14 @@ import { assignStallColors } from "./stall_mix.js";
 /** @typedef {{label: string, evidence: string, samples: number, estimated: boolean, instruction: number, line: number | null}} AdvicePlace */
 
 /**
+ * @typedef {object} Loop
+ * @property {string} label Its lines, or else its offsets.
+ * @property {number} depth 1 for an outermost loop.
+ * @property {number} length In instructions.
+ * @property {[first: number, count: number][]} runs Its listed instructions, by their place in the kernel.
+ */
+
+/**
  * What stands at the end of a host stack.
  * @typedef {object} Kernel
  * @property {number} index
@@ -65,6 +73,8 @@ import { assignStallColors } from "./stall_mix.js";
  * @property {number} instructions How many it has.
  * @property {number} first Its first instruction.
  * @property {Advice[]} [advice] The largest first.
+ * @property {{bound: string | null, text: string, rows: [title: string, text: string][]}} [limits]
+ * @property {Loop[]} [loops] Those with samples, each before those within it.
  * @property {string} [adviceNote] Why there is none.
  * @property {{brief: string, cause: string}} [noSamples] Why it has none.
  * @property {boolean} communication It moves data between GPUs.

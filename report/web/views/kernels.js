@@ -6,6 +6,7 @@ import { isTotalEstimated } from "../model/estimate.js";
 import { frameLabel } from "../model/names.js";
 import { rankStalls, stallLabel } from "../model/stall_mix.js";
 import { adviceSection } from "./advice.js";
+import { limitsSection } from "./limits.js";
 import { callerMetric, callerSection, callersOf } from "./lines.js";
 import { stallBar, stallTable } from "./stalls.js";
 
@@ -93,6 +94,14 @@ export const KERNEL_COLUMNS = [
 	{ key: "registers", title: "Registers", isFact: true, value: (_, kernel) => kernel.registers, cell: (_, kernel) => String(kernel.registers) },
 	{ key: "shapes", title: "Configs", value: (scope, kernel) => shapesOf(scope, kernel).length, cell: ({ scope }, kernel) => formatCount(shapesOf(scope, kernel).length) },
 	{
+		key: "bound",
+		title: "Bound by",
+		isText: true,
+		// It is of the whole recording, and would pass for that of a part.
+		value: (scope, { limits }) => (scope.isFiltered ? null : (limits?.bound ?? null)),
+		cell: (_, { limits }) => titled(make("span", "", limits?.bound ?? ""), limits?.text ?? ""),
+	},
+	{
 		key: "stalls",
 		title: "Main stall",
 		isText: true,
@@ -156,7 +165,7 @@ function kernelDetail(page, kernel) {
 		nameHeading(kernel),
 		make("div", "", ...callerSection(page, kernel, 0)),
 		make("div", "", ...shapeSection(page, kernel), ...stalls, ...noSamplesNotice(kernel)),
-		make("div", "", ...adviceSection(page, kernel), ...(scale > 0 ? [make("p", "note", toSource)] : [])),
+		make("div", "", ...limitsSection(page, kernel), ...adviceSection(page, kernel), ...(scale > 0 ? [make("p", "note", toSource)] : [])),
 	);
 }
 

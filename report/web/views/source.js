@@ -2,18 +2,19 @@
 
 import { byId, make, onChoice, plainText, setOptions, titled } from "../common/dom.js";
 import { baseName, formatOffset, formatShare, formatValue, marked } from "../common/format.js";
-import { groupBy, largestOf, nonZeroIndices, remember, sumOf } from "../common/util.js";
+import { groupBy, largestOf, lazy, nonZeroIndices, remember, sumOf } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "../model/code.js";
 import { isTotalEstimated } from "../model/estimate.js";
 import { lineLabels } from "../model/names.js";
 import { mixTotal, rankStalls, stallLabel } from "../model/stall_mix.js";
+import { instructionsOf, loopLabel } from "./limits.js";
 import { deviceLines, fileNotices, lackOfLines, sourceLines } from "./lines.js";
 import { Listing } from "./listing.js";
 import { showCodeDetail } from "./source_detail.js";
 import { stallBar } from "./stalls.js";
 
 /** @import { Page } from "../main.js" */
-/** @import { Kernel } from "../model/profile.js" */
+/** @import { Kernel, Loop } from "../model/profile.js" */
 /** @import { Scope } from "../model/scope.js" */
 /** @import { StallMix } from "../model/stall_mix.js" */
 /** @import { ViewState } from "../model/state.js" */
@@ -48,6 +49,36 @@ export class KernelCode {
 		this.lines = new Map(this.hotLines.map((line) => [line.site, line]));
 		/** @type {number[]} The rows of the SASS listing: instructions, and their complement for a heading before one. */
 		this.listing = this.instructions.flatMap((i) => (i === kernel.first || this.holderOf(i) !== this.holderOf(i - 1) || code.flags[i] & INSTRUCTION_FLAGS.startsSection ? [~i, i] : [i]));
+		/** With their samples. */
+		this.hotLoops = lazy(() =>
+			(kernel.loops ?? [])
+				.map((loop) => ({ loop, instructions: instructionsOf(kernel, loop) }))
+				.map((one) => ({ ...one, ...this.sum(one.instructions) }))
+				.filter(({ value }) => value > 0),
+		);
+	}
+
+	/**
+	 * @param {number} instruction
+	 * @returns {Loop[]} The outermost first.
+	 */
+	loopsAround(instruction) {
+		const place = instruction - this.kernel.first;
+		return (this.kernel.loops ?? []).filter(({ runs }) => runs.some(([first, count]) => place >= first && place < first + count));
+	}
+
+	/**
+	 * @param {number} instruction
+	 * @returns {HTMLElement[]} A bar for each loop around it. They join those of the next rows.
+	 */
+	loopBars(instruction) {
+		const place = instruction - this.kernel.first;
+		const bars = this.loopsAround(instruction).map((loop) => {
+			const [first, count] = loop.runs[loop.runs.length - 1];
+			const ends = `${place === loop.runs[0][0] ? " begins" : ""}${place === first + count - 1 ? " ends" : ""}`;
+			return titled(make("span", `loop-bar${ends}`), `Loop ${loopLabel(loop)}`);
+		});
+		return bars.length > 0 ? [make("span", "loop-bars", ...bars)] : [];
 	}
 
 	/**
@@ -270,7 +301,7 @@ export class SourceView {
 			const isAfterGap = listing[index - 1] >= 0 && offset[i] - offset[i - 1] > 16;
 			const text = profile.code.text(i);
 			const mix = code.sum([i]);
-			const cells = [...this.gutter(code, mix, most), make("span", "number line-number", formatOffset(offset[i])), make("code", "", text)];
+			const cells = [...this.gutter(code, mix, most), make("span", "number line-number", formatOffset(offset[i])), ...code.loopBars(i), make("code", "", text)];
 			if (!text && mix.value > 0) cells.push(make("span", "quiet", stallLabel(profile, rankStalls(mix.mix)[0])));
 			if (site >= 0) cells.push(titled(make("span", "inlined quiet", make("bdi", "", lineLabels(profile, site).name)), lineLabels(profile, site).full));
 			return make("div", `code-row${isLinked.has(i) ? " linked" : ""}${isAfterGap ? " after-gap" : ""}`, ...cells);

@@ -6,6 +6,7 @@ import { groupBy, sumOf } from "../common/util.js";
 import { INSTRUCTION_FLAGS } from "../model/code.js";
 import { frameLabel, lineLabels } from "../model/names.js";
 import { adviceSection } from "./advice.js";
+import { loopSection } from "./limits.js";
 import { callerSection, sourceText } from "./lines.js";
 import { stallTable } from "./stalls.js";
 
@@ -84,7 +85,7 @@ export function showCodeDetail(page, code, site, instruction) {
 	const calls = instruction < 0 && instructions.some((i) => code.scope.siteOf(i) !== site) ? ", with what it calls" : "";
 	const amount = `${marked(formatValue(value, "samples"), estimated)}, ${marked(formatShare(value, code.total), estimated)} of the kernel${calls}`;
 	const columns = [
-		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : [])],
+		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : []), ...loopSection(page, code, code.hottestOf(instructions) ?? -1)],
 		[...inlineSection(page, code, site, instructions), ...callerSection(page, code.kernel, 1)],
 		[...[page.state.caused, !page.state.caused].flatMap((asCause) => waitSection(page, code, instructions, asCause)), ...adviceSection(page, code.kernel)],
 	];

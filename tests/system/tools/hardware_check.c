@@ -121,7 +121,7 @@ Test(hardware_check, every_native_step_answers)
 	const char *folders[RUNS] = { "results", "second", "third", "fourth" };
 	/* The first three would use the machine's own tools. All have a test below. */
 	const char *steps[RUNS] = {
-		"--skip dcgm --skip mps --skip health --skip step-time --skip overflow --skip one-flush --skip idle-stops --skip many-records",
+		"--skip dcgm --skip mps --skip health --skip step-time --skip issue-rate --skip overflow --skip one-flush --skip idle-stops --skip many-records",
 		"", "", ""
 	};
 	size_t run_of[ARRAY_SIZE(expected)] = { 0 };
@@ -304,6 +304,14 @@ Test(hardware_check, finds_the_step_and_tells_a_wrong_one)
 	wrap_workload("set bottlenecks");
 	struct child check = start_step("", "", "step-time");
 	ASSERT_OUTCOME(&check, "step-time", "failed", "not the optimizer's step");
+}
+
+/* The simulated driver has no schedulers: its stalls are the same for any number of warps. */
+Test(hardware_check, sees_samples_that_do_not_follow_the_issue_rate)
+{
+	struct child check = start_step("", "", "issue-rate");
+	ASSERT_OUTCOME(&check, "issue-rate", "failed", "chain_of_one_warp should issue in 25%",
+		       "chain_of_two_warps should issue in 50%", "do not follow the issue rate");
 }
 
 Test(hardware_check, sees_launches_held_up)

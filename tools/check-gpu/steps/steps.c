@@ -64,6 +64,8 @@ const struct question questions[] = {
 	  "Does the body of a conditional node give samples, and count as busy?" },
 	{ "step-time", ask_step_time, 40,
 	  "Is the step of a job that accumulates over replayed graphs found, with its time?" },
+	{ "issue-rate", ask_issue_rate, 40,
+	  "Do samples tell how often a scheduler issues, and from how many warps?" },
 	{ "health", ask_health, 60,
 	  "Are NVML's figures those of nvidia-smi, and does GPM work beside PC sampling?" },
 	{ "pytorch", ask_pytorch, 90, "Does PC sampling start in a busy PyTorch process?" },

@@ -28,6 +28,8 @@ step_function ask_rights, ask_second_process, ask_prediction, ask_dcgm, ask_mps,
 step_function ask_one_flush, ask_many_records, ask_both_at_once, ask_reload_names;
 /* busy_time.c */
 step_function ask_branches, ask_dependent_launch, ask_conditional;
+/* issue_rate.c */
+step_function ask_issue_rate;
 /* step_time.c */
 step_function ask_step_time;
 /* health.c */

@@ -43,3 +43,16 @@ __device__ __forceinline__ double divide_once(double value)
 {
 	return (value + 3) / (value + 1);
 }
+
+// Each instruction needs the result of the one before it.
+__device__ __forceinline__ float run_chain(int steps)
+{
+	float value = threadIdx.x;
+#pragma unroll 1
+	for (int step = 0; step < steps; step++) {
+#pragma unroll
+		for (int i = 0; i < 256; i++)
+			value = fmaf(value, value, 0.25f);
+	}
+	return value;
+}

@@ -43,6 +43,16 @@ extern "C" KERNEL(division_bound)
 	results[thread_number()] = value;
 }
 
+extern "C" KERNEL(chain_of_one_warp)
+{
+	results[thread_number()] = run_chain(steps);
+}
+
+extern "C" KERNEL(chain_of_two_warps)
+{
+	results[thread_number()] = run_chain(steps);
+}
+
 extern "C" __device__ __noinline__ unsigned embedded_callee(int steps, const unsigned *links,
 							    unsigned at)
 {

@@ -66,6 +66,17 @@ static void run_one(const Work &work, int launches)
 	repeat(launches, [&](cudaStream_t stream) { work.launch(stream); });
 }
 
+// One block on each SM, with one or two warps for each of its four schedulers.
+static void run_chains()
+{
+	int steps = lasting(2000, chain_of_one_warp).steps, sms = blocks / 2;
+	repeat(8, [&](cudaStream_t stream) {
+		chain_of_one_warp<<<sms, 128, 0, stream>>>(steps, table, output);
+		chain_of_two_warps<<<sms, 256, 0, stream>>>(steps, table, output);
+		CHECK(cudaGetLastError());
+	});
+}
+
 static void run_module(const char *name, const char *suffix)
 {
 	Module module(name, suffix);
@@ -394,6 +405,7 @@ static const struct {
 	{ "graph", run_graph },
 	{ "captured-sites", run_captured_sites },
 	{ "accumulation", run_accumulation },
+	{ "chains", run_chains },
 	{ "two-graphs", run_two_graphs },
 	{ "dependent", run_dependent },
 	{ "branches", run_branches },
