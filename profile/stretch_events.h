@@ -4,6 +4,9 @@
 #include "base/vec.h"
 #include "profile/rows.h"
 
+/* In `meta`, if any process was watched for spikes. */
+#define META_FLIGHT_RECORDER "flight_recorder"
+
 enum event_kind {
 	EVENT_LAUNCH,	/* a call that queued a kernel, a graph or a transfer */
 	EVENT_KERNEL,	/* on the GPU */
@@ -30,7 +33,10 @@ struct stored_event {
 	uint64_t start_ns; /* since the recording began */
 	/* Of a launch: how much later than `start_ns` it may have been. */
 	uint64_t duration_ns;
-	uint64_t bytes;
+	union {
+		uint64_t bytes;	 /* of a transfer */
+		uint64_t cpu_ns; /* that a thread got while it was ready to run */
+	};
 	uint32_t process_id;
 	/* A kernel's stream, 0 for a transfer, or a thread's id in its own pid namespace. */
 	uint32_t lane;

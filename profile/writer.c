@@ -118,6 +118,15 @@ void writer_add_row(struct writer *writer, enum recording_table table, const voi
 		sum[i] += ((const uint64_t *)row)[i];
 }
 
+void writer_update_stretch(struct writer *writer, const struct stretch_row *row)
+{
+	AUTO_FREE char *sql =
+		text_format("UPDATE stretch SET usual_ns = %" PRId64 ", alike = %" PRId64
+			    ", period_ns = %" PRId64 " WHERE id = %" PRId64,
+			    row->usual_ns, row->alike, row->period_ns, row->id);
+	execute(writer, sql);
+}
+
 void writer_set_meta(struct writer *writer, const char *key, const char *format, ...)
 {
 	va_list arguments;

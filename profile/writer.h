@@ -47,6 +47,9 @@ void writer_add_row(struct writer *writer, enum recording_table table, const voi
 #define writer_add(writer, table, ...)                                                             \
 	writer_add_row(writer, TABLE_##table, &(struct table##_row){ __VA_ARGS__ })
 
+/* Sets the usual length and the recurrence of a stored stretch, and leaves its events. */
+void writer_update_stretch(struct writer *writer, const struct stretch_row *row);
+
 PRINTF_LIKE(3, 4)
 void writer_set_meta(struct writer *writer, const char *key, const char *format, ...);
 /* The time slice for a moment of the recording. It holds until the next commit. */

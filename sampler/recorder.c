@@ -415,6 +415,7 @@ struct error *record(const struct record_options *options, struct listener *list
 	context->session.keep_secrets = options->keep_secrets;
 	context->session.log = options->log;
 	context->health = (struct health_monitor){ &context->session, options->nvml_reader_path };
+	flight_recorder_init(&context->flight, &context->host, &context->tree);
 	context->settings = options->settings;
 	context->overhead = options->overhead;
 	context->insists_on_sampling = options->insists_on_sampling;
@@ -430,6 +431,7 @@ struct error *record(const struct record_options *options, struct listener *list
 	if (context->session.is_discarded)
 		writer_discard(context->session.writer);
 	target_set_deinit(&recorder.target_set);
+	flight_recorder_deinit(&context->flight);
 	host_sampler_deinit(&context->host);
 	stack_service_close(context->stacks);
 	stack_tree_deinit(&context->tree);

@@ -8,6 +8,8 @@
 #include "sampler/target_messages.h"
 #include "sampler/target_sampling.h"
 
+#define LONGEST_LAUNCH_CALL (10 * SECOND)
+
 static struct error *take_stack(void *argument, const struct snapshot *snapshot, int64_t stack_id)
 {
 	struct target *target = argument;
@@ -46,6 +48,7 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 	target->transfers = (struct transfer_tracker){ &target->launches, id };
 	idle_watch_init(&target->idle, &target->launches, &target->context->host, &target->process,
 			id);
+	flight_watch_init(&target->flight, &target->context->flight, &target->launches, id);
 	idle_watch_plan(&target->idle, &target->plan, target->link.shared);
 	settings.stack_seed = random_next(&(uint64_t){ settings.seed ^ (uint64_t)id << 40 });
 	TRY(target_sampling_allow(target, &settings));
@@ -88,6 +91,7 @@ void target_close(struct target *target)
 	stack_source_close(target->stacks);
 	link_deinit(&target->link);
 	suspension_watch_deinit(&target->suspension);
+	flight_watch_deinit(&target->flight);
 	idle_watch_deinit(&target->idle);
 	transfer_tracker_deinit(&target->transfers);
 	launch_tracker_deinit(&target->launches);
@@ -111,6 +115,7 @@ void target_mark(struct target *target)
 	for (size_t lane = 0; lane < AGENT_LAUNCH_LANES; lane++)
 		target->launch_limits[lane] = shared->lanes[lane].written;
 	target->ring_limit = shared->ring_written;
+	target->marked_before = target->marked_at;
 	target->marked_at = clock_now();
 }
 
@@ -135,17 +140,29 @@ static void plan_stacks(struct target *target)
 	}
 }
 
+/* A time that cannot be right, as from another time namespace, counts as now. */
+static uint64_t moment_of(const struct target *target, struct launch_call call, uint64_t now)
+{
+	uint64_t ticks = now >> LAUNCH_TIME_SHIFT, age = (uint32_t)(ticks - call.time);
+	uint64_t at = (ticks - MIN(age, ticks)) << LAUNCH_TIME_SHIFT;
+	return session_moment(target->session,
+			      at + LONGEST_LAUNCH_CALL < target->marked_before ? now : at);
+}
+
 static struct error *take_lane(struct target *target, size_t lane, bool last_pass)
 {
 	union agent_launch launch;
-	uint32_t thread;
+	struct launch_call call;
+	uint64_t now = clock_now();
 	while (link_next_launch(&target->link, lane, target->launch_limits[lane], last_pass,
-				&launch, &thread)) {
+				&launch, &call)) {
 		if (!(launch.flags & LAUNCH_TRANSFER))
 			TRY(target_ensure_overflow_shape(target, 0));
 		if ((launch.flags & LAUNCH_TRACED) && !last_pass)
-			TRY(idle_watch_note_thread(&target->idle, thread));
-		TRY(launch_tracker_add_launch(&target->launches, launch, thread));
+			TRY(idle_watch_note_thread(&target->idle, call.thread));
+		TRY(flight_watch_add_launch(&target->flight, launch, call.thread,
+					    moment_of(target, call, now)));
+		TRY(launch_tracker_add_launch(&target->launches, launch, call.thread));
 	}
 	return NULL;
 }
@@ -197,6 +214,8 @@ struct error *target_collect(struct target *target)
 	TRY(record_health(target));
 	TRY(idle_watch_collect(&target->idle));
 	TRY(take_launches(target, false));
+	if (stopwatch_is_running(&target->link.shared->in_range))
+		flight_watch_end_round(&target->flight);
 	range_tracker_count(&target->ranges, target->link.shared, target->gpus.process_id,
 			    target_time_in_range(target) > target->launches.busy.recorded_ns);
 	TRY(processes_follow(target->session, target->recorded, &target->process,
@@ -214,6 +233,7 @@ struct error *target_collect(struct target *target)
 static struct error *settle(struct target *target, bool last_pass)
 {
 	TRY(launch_tracker_settle(&target->launches, target->link.shared, last_pass));
+	TRY(flight_watch_settle(&target->flight, last_pass));
 	idle_watch_forget(&target->idle);
 	/* Turns begin with one of tracing, whose launches do not tell when the backlog ended. */
 	if (!target->takes_turns)

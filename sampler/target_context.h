@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/cpu/host_sampler.h"
+#include "sampler/flight/flight_recorder.h"
 #include "sampler/health/monitor.h"
 #include "sampler/ipc/agent_link.h"
 #include "sampler/pc/cubin_store.h"
@@ -12,6 +13,7 @@ struct target_context {
 	struct cubin_store cubins;
 	struct stack_service *stacks; /* NULL without stacks */
 	struct host_sampler host;
+	struct flight_recorder flight;
 	struct health_monitor health;
 	struct agent_settings settings;
 	double overhead;	  /* the part of a thread's time that stacks may take */

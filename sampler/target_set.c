@@ -266,6 +266,9 @@ struct error *target_set_collect(struct target_set *target_set, void (*marked)(v
 			target_set->targets.items[--target_set->targets.count];
 		TRY(retire(target_set, target));
 	}
+	if (target_set->targets.count && !target_set->is_closed)
+		TRY(flight_recorder_collect(&target_set->context->flight,
+					    &target_set->process_tree));
 	TRY(host_sampler_end_round(&target_set->context->host, was_in_range, target_set));
 	return target_set->watch ? agentless_targets_collect(target_set->watch) : NULL;
 }

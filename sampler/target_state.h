@@ -3,6 +3,7 @@
 
 #include "sampler/autograd/backward_link.h"
 #include "sampler/cpu/idle_watch.h"
+#include "sampler/flight/flight_watch.h"
 #include "sampler/gpu/gpus.h"
 #include "sampler/gpu/launch_watchdog.h"
 #include "sampler/gpu/transfers.h"
@@ -24,7 +25,7 @@ struct target {
 	struct gpu_tracker gpus;
 	struct health_cursor health[AGENT_MAX_DEVICES];
 
-	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit, marked_at;
+	uint64_t launch_limits[AGENT_LAUNCH_LANES], ring_limit, marked_at, marked_before;
 	enum agent_state state;
 	bool vanished, has_failed, takes_turns, withdrew_sampling, may_load_nvperf;
 	int end_watch;
@@ -38,5 +39,6 @@ struct target {
 	struct launch_tracker launches;
 	struct transfer_tracker transfers;
 	struct idle_watch idle;
+	struct flight_watch flight;
 	struct link link;
 };

@@ -9,6 +9,7 @@ static const struct {
 } subcommands[] = {
 	{ "record", "record a running CUDA program, or a command", record_main },
 	{ "summary", "say why the job is slow", summary_main },
+	{ "spikes", "list its rare stalls, each with its cause", spikes_main },
 	{ "report", "write a recording's flame graph as one HTML file", report_main },
 	{ "stats", "print a table of its kernels", stats_main },
 	{ "annotate", "print source and instructions with their stalls, and advice",

@@ -62,7 +62,7 @@ static struct error *add_file(struct run *run, const char *path, bool may_leave_
 	TRY(join_recording(&run->profile, recording));
 	if (run->wants_steps)
 		TRY(run_steps_end(&run->steps, &run->profile));
-	if (run->wants_steps || run->wants_events)
+	if (run->wants_steps || run->wants_spikes || run->wants_events)
 		TRY(run_stretches_add(
 			&run->stretches, recording, run->recordings.count - 1,
 			&(struct stretch_choice){ keeps_stretch, &run->filter, run->wants_events },

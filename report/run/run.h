@@ -12,9 +12,10 @@ struct run {
 	/* Set before the load. */
 	struct filter filter;
 	bool wants_steps;
-	/* Either these or the steps bring `stretches`; only these bring all their events. */
-	bool wants_events;
 	bool wants_launch_configs; /* the steps bring them too */
+	/* Either of these, or the steps, brings `stretches`; only the last brings all their events.
+	 */
+	bool wants_spikes, wants_events;
 	/* Those that the filter let through, each after recording_shrink. */
 	VEC(struct recording) recordings;
 	struct profile profile;

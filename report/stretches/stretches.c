@@ -44,6 +44,8 @@ static struct error *find_process(struct loader *loader, int64_t id,
 		return NULL;
 	const struct process_row *row = recording_row(loader->recording, process, id);
 	process->pid = row->pid;
+	vec_each(gpu, &loader->recording->gpu)
+		process->has_gpu |= gpu->process_id == id;
 	TRY_ALLOC(process->command = intern(loader, row->command));
 	TRY_ALLOC(process->rank = intern(loader, row->rank));
 	TRY_ALLOC(process->host = intern(loader, recording_meta(loader->recording, "host")));
@@ -139,7 +141,10 @@ static struct error *add_event(struct loader *loader, const struct stored_event 
 			       .start_ns = stored->start_ns,
 			       .duration_ns = is_launch ? 0 : stored->duration_ns,
 			       .is_estimate = is_launch && stored->duration_ns,
-			       .bytes = stored->bytes,
+			       .bytes = stored->kind == EVENT_TRANSFER ? stored->bytes : 0,
+			       .cpu_ns = stored->kind == EVENT_THREAD
+						 ? MIN(stored->cpu_ns, stored->duration_ns)
+						 : 0,
 			       .launch = NO_LAUNCH };
 	struct lane_key lane = { .process_id = stored->process_id, .id = stored->lane };
 	TRY(name_event(loader, stored, &event, &lane));
@@ -179,6 +184,39 @@ static int by_start(const void *a, const void *b)
 		       ?: COMPARE(left->correlation, right->correlation);
 }
 
+/*
+ * Launches are logged by a clock that moves in ticks. Those of one tick are spread over it in their
+ * order, each no later than the work that it queued. The events are sorted.
+ */
+static struct error *spread_launches(stored_events *events)
+{
+	CLEANUP(table_deinit) struct table work_starts = { 0 };
+	vec_each(event, events) {
+		uint32_t key[] = { event->process_id, event->correlation };
+		if (event->kind != EVENT_KERNEL && event->kind != EVENT_TRANSFER)
+			continue;
+		uint64_t *start = table_put(&work_starts, key, sizeof(key), sizeof(*start), NULL);
+		TRY_ALLOC(start);
+		*start = *start ?: event->start_ns;
+	}
+	for (size_t first = 0, end; first < events->count; first = end) {
+		uint64_t tick = events->items[first].start_ns, latest = UINT64_MAX;
+		for (end = first; end < events->count && events->items[end].start_ns == tick &&
+				  events->items[end].kind == EVENT_LAUNCH;)
+			end++;
+		for (size_t i = end; i-- > first;) {
+			struct stored_event *launch = &events->items[i];
+			uint32_t key[] = { launch->process_id, launch->correlation };
+			const uint64_t *work = table_find(&work_starts, key, sizeof(key));
+			latest = MIN(latest,
+				     tick + launch->duration_ns / (end - first) * (i - first));
+			launch->start_ns = latest = work ? MIN(latest, *work) : latest;
+		}
+		end = MAX(end, first + 1);
+	}
+	return NULL;
+}
+
 static struct error *add_events(struct loader *loader, const struct stretch_row *row,
 				struct kept_stretch *stretch)
 {
@@ -189,6 +227,8 @@ static struct error *add_events(struct loader *loader, const struct stretch_row 
 	}
 	vec_keep(stored, &loader->stored,
 		 loader->choice->has_all_events || stored->kind >= EVENT_SAMPLE);
+	vec_sort(&loader->stored, by_start);
+	TRY(spread_launches(&loader->stored));
 	vec_sort(&loader->stored, by_start);
 	vec_each(stored, &loader->stored)
 		TRY(add_event(loader, stored, stretch));

@@ -9,6 +9,7 @@
 struct stretch_process {
 	int64_t pid;
 	const char *command, *rank, *host; /* the last two may be "" */
+	bool has_gpu;
 };
 
 /* A thread, a stream, or the transfers of a GPU. */
@@ -39,6 +40,7 @@ struct event {
 	/* NULL if none was taken. Work on the GPU has that of its launch. */
 	const struct path *stack;
 	uint64_t bytes;
+	uint64_t cpu_ns; /* of EVENT_THREAD */
 	uint32_t launch; /* of a kernel or transfer: its launch's index in `events`, or NO_LAUNCH */
 };
 

@@ -198,6 +198,7 @@ enum omission {
 	OMITS_NOTHING,
 	OMITS_SECOND_STALL,
 	OMITS_REGISTERS,
+	OMITS_TAIL,
 	OMITS_MEDIAN,
 };
 
@@ -240,17 +241,19 @@ static struct error *add_stalls(struct kernel_table *table, const struct kernel 
 
 /* The columns before the stalls. */
 struct figures {
-	char text[5 * sizeof(struct short_text) + 16];
+	char text[7 * sizeof(struct short_text) + 16];
 };
 
 static struct figures figures_text(const struct kernel_table *table, const char *share,
 				   const char *launches, const char *mean, const char *median,
-				   const char *registers)
+				   const char *p99, const char *maximum, const char *registers)
 {
 	struct figures figures;
 	char *end = figures.text + sprintf(figures.text, "%8s %10s %8s ", share, launches, mean);
 	if (table->omission < OMITS_MEDIAN)
 		end += sprintf(end, "%8s ", median);
+	if (table->omission < OMITS_TAIL)
+		end += sprintf(end, "%8s %8s ", p99, maximum);
 	if (table->omission < OMITS_REGISTERS)
 		end += sprintf(end, "%4s ", registers);
 	stpcpy(end, " ");
@@ -260,7 +263,7 @@ static struct figures figures_text(const struct kernel_table *table, const char 
 static struct figures heading_text(const struct kernel_table *table)
 {
 	return figures_text(table, stats_share_heading(table->metric), "LAUNCHES", "MEAN", "MEDIAN",
-			    "REGS");
+			    "P99", "MAX", "REGS");
 }
 
 static struct error *fit_columns(struct kernel_table *table, int columns)
@@ -278,6 +281,12 @@ static struct error *fit_columns(struct kernel_table *table, int columns)
 		    (int)strlen(heading_text(table).text) + table->stall_width + wanted <= columns)
 			return NULL;
 	}
+}
+
+/* A filter that drops the median has made the histogram of durations useless. */
+static double with_median(const struct kernel *kernel, double ns)
+{
+	return kernel->median_ns > 0 ? ns : 0;
 }
 
 static void print_kernel(const struct kernel_table *table, size_t index, FILE *out)
@@ -301,6 +310,8 @@ static void print_kernel(const struct kernel_table *table, size_t index, FILE *o
 		figures_text(table, share.text, is_counted ? launches : "-",
 			     stats_duration(kernel->mean_ns, is_rough).text,
 			     stats_duration(kernel->median_ns, is_rough).text,
+			     stats_duration(with_median(kernel, kernel->p99_ns), is_rough).text,
+			     stats_duration(with_median(kernel, kernel->max_ns), is_rough).text,
 			     kernel->registers ? text_count(kernel->registers).text : "-");
 	const char *stalls = table->stalls.count ? table->stalls.items[index].text : "";
 	fputs(figures.text, out);
@@ -364,6 +375,8 @@ static json_t *kernel_json(const struct profile *profile, enum metric metric,
 	json_put(&row, "timed_launches", json_launches(profile, kernel->timed_launches));
 	json_put(&row, "mean_ns", json_known(kernel->mean_ns));
 	json_put(&row, "median_ns", json_known(kernel->median_ns));
+	json_put(&row, "p99_ns", json_known(with_median(kernel, kernel->p99_ns)));
+	json_put(&row, "max_ns", json_known(with_median(kernel, kernel->max_ns)));
 	json_put(&row, "registers", json_known(kernel->registers));
 	json_put(&row, "communication", json_boolean(kernel_is_communication(kernel->symbol)));
 	if (metric_goes_into_kernels(metric)) {

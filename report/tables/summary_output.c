@@ -81,6 +81,8 @@ static struct error *print_finding(const struct finding *finding, bool is_estima
 	TRY_ALLOC(text);
 	char share[16];
 	snprintf(share, sizeof(share), "%s%.0f%%", is_estimate ? "~" : "", 100 * finding->share);
+	if (finding->share < 0.005)
+		stpcpy(share, "<1%");
 	fprintf(out, "%*s  ", INDENT - 2, share);
 	text_print_wrapped(out, text, width_of(out) - INDENT, INDENT);
 	fprintf(out, "%*s$ ", INDENT, "");

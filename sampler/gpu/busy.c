@@ -294,6 +294,13 @@ static uint64_t end_of_last_gap(const struct busy_tracker *tracker, const struct
 	return stays_open ? 0 : MIN(horizon, tracker->ticked_at);
 }
 
+/* 0 if a notable part of the gap was untraced, stopped or filled by unrecorded work. */
+static uint64_t idle_time_before(const struct busy_gpu *gpu, const struct gpu_run *run)
+{
+	uint64_t ns = gpu->busy_until ? run->start - MIN(run->start, gpu->busy_until) : 0;
+	return gpu->traced_gap_ns >= gpu->filled_gap_ns + ns - ns / 8 ? ns : 0;
+}
+
 static struct error *add_to_steps(struct busy_tracker *tracker, struct busy_gpu *gpu,
 				  struct writer *writer, const struct gpu_run *run)
 {
@@ -329,6 +336,9 @@ static struct error *sweep(struct busy_tracker *tracker, struct busy_gpu *gpu,
 	for (struct gpu_run *run = runs; run < runs + count; run++) {
 		gpu->swept_until = run->start = MAX(run->start, gpu->swept_until);
 		TRY(charge_gap(tracker, writer, gpu, run));
+		if (tracker->on_run)
+			TRY(tracker->on_run(tracker->run_context, gpu->id, run,
+					    idle_time_before(gpu, run)));
 		TRY(add_to_steps(tracker, gpu, writer, run));
 		gpu->last_thread = run->cause.thread ?: gpu->last_thread;
 		gpu->last_graph_launch = run->graph_launch ?: gpu->last_graph_launch;

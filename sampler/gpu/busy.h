@@ -39,6 +39,10 @@ struct busy_tracker {
 	/* May be NULL. Called for each traced part of each gap. */
 	struct error *(*on_gap)(void *context, const struct gap *gap, uint64_t from, uint64_t to);
 	void *context;
+	/* May be NULL. Called for each run in turn. `idle_ns` is 0 unless all the gap was idle. */
+	struct error *(*on_run)(void *context, int64_t gpu_id, const struct gpu_run *run,
+				uint64_t idle_ns);
+	void *run_context;
 	struct coverage coverage;
 	/* Then only the time within the recorded range counts. */
 	bool is_ranged;

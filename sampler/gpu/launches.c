@@ -66,12 +66,6 @@ struct error *launch_tracker_add_shape(struct launch_tracker *tracker,
 	return step_tracker_add_shape(&tracker->busy.steps, row, message->kind == SHAPE_GRAPH);
 }
 
-static uint16_t checked_shape(const struct launch_tracker *tracker, uint32_t shape)
-{
-	return shape < AGENT_MAX_SHAPES && tracker->shapes[shape].row.id ? (uint16_t)shape
-									 : AGENT_OVERFLOW_SHAPE;
-}
-
 void launch_tracker_set_resources(struct launch_tracker *tracker,
 				  const struct message_resources *message)
 {
@@ -394,6 +388,12 @@ static struct error *count_timed(struct launch_tracker *tracker, const struct ke
 					       launch_tracker_graph_launch(tracker, entry),
 					       (uint32_t)tracker->shapes[shape].row.id,
 					       entry && (entry->launch.flags & LAUNCH_WINDOWED) }));
+	TRY(event_ring_add(
+		tracker->events,
+		&(struct stored_event){ start, MIN(duration, now - start),
+					.process_id = tracker->process_id, record->stream,
+					(uint32_t)tracker->shapes[shape].row.id, (uint32_t)stack_id,
+					record->correlation, EVENT_KERNEL }));
 	struct cell_sum_row sum = one_launch_at(tracker, stack_id, start);
 	sum.time_ns = (int64_t)duration;
 	return add_to_cell(tracker, shape, entry, duration_class(duration), sum);

@@ -9,6 +9,7 @@
 #include "sampler/gpu/stream_overlap.h"
 #include "sampler/pc/serialized_samples.h"
 #include "sampler/stacks/stack_budget.h"
+#include "sampler/store/event_ring.h"
 #include "sampler/store/stack_tree.h"
 
 #define LONGEST_KERNEL (SECOND * 3600 * 24 * 30)
@@ -49,6 +50,9 @@ struct launch_tracker {
 	/* Nothing is flushed, so a burst's last records come only with the next burst. */
 	bool records_lag;
 	bool has_numbered_graphs;
+	/* May be NULL. It gets the kernels, transfers and waits, as those of `process_id`. */
+	struct event_ring *events;
+	uint32_t process_id;
 	struct known_shape shapes[AGENT_MAX_SHAPES];
 	struct shape_demand demands[AGENT_MAX_SHAPES];
 	size_t shape_count;
@@ -81,6 +85,13 @@ struct error *launch_tracker_add_shape(struct launch_tracker *tracker,
 				       int64_t gpu_id);
 void launch_tracker_set_resources(struct launch_tracker *tracker,
 				  const struct message_resources *message);
+
+/* The agent's number may be wrong. */
+static inline uint16_t checked_shape(const struct launch_tracker *tracker, uint32_t shape)
+{
+	return shape < AGENT_MAX_SHAPES && tracker->shapes[shape].row.id ? (uint16_t)shape
+									 : AGENT_OVERFLOW_SHAPE;
+}
 
 /* A launch's stack, its entry in the log and its records may come in any order. */
 struct error *launch_tracker_add_stack(struct launch_tracker *tracker, uint32_t correlation,

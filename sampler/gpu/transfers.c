@@ -76,13 +76,19 @@ static struct error *count(struct transfer_tracker *tracker, const struct early_
 								     : TRANSFER_OTHER_COPY],
 		.duration_class = duration_class(record->bytes)
 	};
+	int64_t cell_id;
 	for (int is_bytes = 0; is_bytes < 2; is_bytes++) {
-		int64_t cell_id;
 		cell.metric = is_bytes ? "bytes" : "time";
 		TRY(host_cell_find(session, cell, &cell_id));
 		host_sum_add(session, cell_id, start, is_bytes ? record->bytes : duration,
 			     witness_at_level(cause.stack_id, cause.level));
 	}
+	TRY(event_ring_add(tracker->launches->events,
+			   &(struct stored_event){ start, MIN(duration, now - start),
+						   .bytes = record->bytes,
+						   .process_id = (uint32_t)tracker->process_id,
+						   .subject_id = (uint32_t)cell_id, cause.stack_id,
+						   record->correlation, EVENT_TRANSFER }));
 	if (record->kind == TRANSFER_WITHIN_HOST)
 		return NULL;
 	return busy_tracker_add(
@@ -124,8 +130,7 @@ struct error *transfer_tracker_add_wait(struct transfer_tracker *tracker,
 	struct session *session = tracker->launches->session;
 	struct witness witness = { .odds = (double)wait->others_ns /
 					   (double)MAX(wait->duration_ns, 1) };
-	TRY(launch_tracker_find_stack(tracker->launches, (uint32_t)wait->correlation,
-				      &witness.stack_id));
+	TRY(launch_tracker_find_stack(tracker->launches, wait->correlation, &witness.stack_id));
 	tracker->launches->side_stacks++;
 	int64_t cell_id;
 	TRY(find_wait_cell(tracker, &cell_id));
@@ -133,7 +138,12 @@ struct error *transfer_tracker_add_wait(struct transfer_tracker *tracker,
 	for (struct time_span span = { .end = end - MIN(end, wait->duration_ns) };
 	     coverage_next_running(&tracker->launches->busy.coverage, end, &span);)
 		host_sum_spread(session, cell_id, span.start, span.end, witness);
-	return NULL;
+	uint64_t duration = MIN(end, wait->duration_ns);
+	return event_ring_add(tracker->launches->events,
+			      &(struct stored_event){
+				      end - duration, duration,
+				      .process_id = (uint32_t)tracker->process_id, wait->thread,
+				      .stack_id = (uint32_t)witness.stack_id, .kind = EVENT_WAIT });
 }
 
 struct error *transfer_tracker_read_waits(struct transfer_tracker *tracker,

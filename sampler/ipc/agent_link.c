@@ -207,7 +207,7 @@ struct error *link_next_message(struct link *link, uint64_t limit, uint32_t *kin
 }
 
 bool link_next_launch(struct link *link, size_t lane, uint64_t limit, bool last_pass,
-		      union agent_launch *ret, uint32_t *thread_ret)
+		      union agent_launch *ret, struct launch_call *call_ret)
 {
 	struct launch_slots *slots = &link->shared->slots[lane];
 	uint64_t *read = &link->launches_read[lane];
@@ -216,7 +216,7 @@ bool link_next_launch(struct link *link, size_t lane, uint64_t limit, bool last_
 		ret->word = atomic_load_explicit(&slots->launches[slot], memory_order_acquire);
 		if (!ret->word && !last_pass)
 			break;
-		*thread_ret = slots->threads[slot];
+		*call_ret = slots->calls[slot];
 		atomic_store_explicit(&slots->launches[slot], 0, memory_order_relaxed);
 		++*read;
 		if (ret->word)

@@ -52,6 +52,6 @@ struct error *link_next_message(struct link *link, uint64_t limit, uint32_t *kin
  * filled, unless `last_pass` is set.
  */
 bool link_next_launch(struct link *link, size_t lane, uint64_t limit, bool last_pass,
-		      union agent_launch *ret, uint32_t *thread_ret);
+		      union agent_launch *ret, struct launch_call *call_ret);
 struct error *link_take_cubin(struct link *link, const struct message_cubin *message,
 			      struct bytes *ret);

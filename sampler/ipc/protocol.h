@@ -20,7 +20,7 @@
 #include "base/stopwatch.h"
 #include "sampler/ipc/snapshot_area.h"
 
-#define AGENT_PROTOCOL 7
+#define AGENT_PROTOCOL 8
 #define AGENT_FILE_NAME "libgpusample-agent.so"
 /* Names the socket for a command that the recorder starts. */
 #define AGENT_SOCKET_VARIABLE "GPUSAMPLE_SOCKET"
@@ -179,10 +179,17 @@ struct launch_lane {
 	_Alignas(64) _Atomic uint64_t read; /* written by the recorder */
 };
 
+#define LAUNCH_TIME_SHIFT 10
+
+struct launch_call {
+	uint32_t thread; /* by the id in its own pid namespace */
+	uint32_t time;	 /* the low bits of CLOCK_MONOTONIC_COARSE, shifted */
+};
+
 struct launch_slots {
 	_Atomic uint64_t launches[AGENT_LAUNCH_SLOTS];
-	/* Who made each launch, by the id in its own pid namespace. Written before the launch. */
-	uint32_t threads[AGENT_LAUNCH_SLOTS];
+	/* Each is written before its launch. */
+	struct launch_call calls[AGENT_LAUNCH_SLOTS];
 };
 
 struct agent_shared {
@@ -370,7 +377,7 @@ struct transfer_record {
  */
 struct message_wait {
 	uint64_t end, duration_ns, others_ns;
-	uint64_t correlation;
+	uint32_t correlation, thread;
 };
 
 /* What is recorded from `time` on, which is CLOCK_REALTIME. They may overtake each other. */

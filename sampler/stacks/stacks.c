@@ -158,11 +158,14 @@ static struct error *add_native_frame(struct stack_reader *reader, struct code_p
 			? ROLE_INTERPRETER
 			: ROLE_NATIVE;
 	int64_t *id = &place->location_ids[role];
+	bool is_new = !*id;
 	if (!*id && place->rule.is_signal_frame)
 		TRY(stack_tree_label(store->tree, ROLE_NATIVE, "[signal]", id));
 	else if (!*id)
 		TRY(naming_queue_add(&reader->names, place->module, place->address, place->version,
 				     role, id));
+	if (is_new && role == ROLE_INTERPRETER)
+		TRY(stack_tree_fold(store->tree, *id));
 	return vec_add(&store->locations, *id);
 }
 

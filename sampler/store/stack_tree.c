@@ -1,23 +1,50 @@
 #include "sampler/store/stack_tree.h"
 
+#include "base/hash.h"
+
+struct stack_node {
+	struct stack_row row;
+	uint64_t fingerprint;
+};
+
 void stack_tree_deinit(struct stack_tree *tree)
 {
 	table_deinit(&tree->nodes);
 	table_deinit(&tree->labels);
 	table_deinit(&tree->thread_labels);
 	table_deinit(&tree->grafts);
+	table_deinit(&tree->folded);
+}
+
+struct error *stack_tree_fold(struct stack_tree *tree, int64_t location_id)
+{
+	TRY_ALLOC(table_put(&tree->folded, &location_id, sizeof(location_id), 0, NULL));
+	return NULL;
+}
+
+uint64_t stack_tree_fingerprint(const struct stack_tree *tree, int64_t stack_id)
+{
+	const struct stack_node *node =
+		stack_id ? table_at(&tree->nodes, (size_t)stack_id - 1) : NULL;
+	return node ? node->fingerprint : 0;
 }
 
 struct error *stack_tree_descend(struct stack_tree *tree, int64_t location_id, int64_t *stack_id)
 {
 	int64_t key[] = { *stack_id, location_id };
-	struct stack_row *node = table_put(&tree->nodes, key, sizeof(key), sizeof(*node), NULL);
+	struct stack_node *node = table_put(&tree->nodes, key, sizeof(key), sizeof(*node), NULL);
 	TRY_ALLOC(node);
-	if (!node->id) {
-		*node = (struct stack_row){ .parent_id = *stack_id, .location_id = location_id };
-		writer_put(tree->session->writer, stack, node);
+	if (!node->row.id) {
+		uint64_t above = stack_tree_fingerprint(tree, *stack_id);
+		*node = (struct stack_node){
+			{ .parent_id = *stack_id, .location_id = location_id },
+			table_find(&tree->folded, &location_id, sizeof(location_id))
+				? above
+				: XXH3_64bits_withSeed(&location_id, sizeof(location_id), above)
+		};
+		writer_put(tree->session->writer, stack, &node->row);
 	}
-	*stack_id = node->id;
+	*stack_id = node->row.id;
 	return NULL;
 }
 

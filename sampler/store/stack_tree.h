@@ -6,10 +6,11 @@
 /* All zeroes but the session is ready. */
 struct stack_tree {
 	struct session *session;
-	struct table nodes;	    /* of struct stack_row, in the order of their ids */
+	struct table nodes;	    /* each begins with its struct stack_row; by id */
 	struct table labels;	    /* from role and name to a location's id */
 	struct table thread_labels; /* the ids of those that name a thread */
 	struct table grafts;	    /* from a role and two stacks to the stack made of them */
+	struct table folded;	    /* the keys are ids of locations in Python's interpreter */
 	int64_t label_module_id;
 };
 
@@ -25,6 +26,13 @@ struct error *stack_tree_label(struct stack_tree *tree, enum frame_role role, co
 
 /* The stack without its `count` innermost frames. */
 int64_t stack_tree_ancestor(const struct stack_tree *tree, int64_t stack_id, size_t count);
+/* Leaves a location out of the fingerprints of the stacks that are made from now on. */
+struct error *stack_tree_fold(struct stack_tree *tree, int64_t location_id);
+/*
+ * Equal for stacks that users see as one: Python takes other ways through its interpreter as it
+ * specialises a function. It is 0 for stack 0.
+ */
+uint64_t stack_tree_fingerprint(const struct stack_tree *tree, int64_t stack_id);
 /* The longest stack that both begin with. */
 int64_t stack_tree_common(const struct stack_tree *tree, int64_t stack_id, int64_t other_id);
 

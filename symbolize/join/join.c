@@ -90,6 +90,9 @@ static struct error *summarise_durations(struct kernel *kernel)
 			if (middles[i] >= before && middles[i] - before < bucket->launches)
 				kernel->median_ns += bucket->time_ns / bucket->launches / 2;
 		}
+		kernel->max_ns = bucket->time_ns / bucket->launches;
+		if (before < 0.99 * launches)
+			kernel->p99_ns = kernel->max_ns;
 		before += bucket->launches;
 	}
 	return NULL;

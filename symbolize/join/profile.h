@@ -109,6 +109,8 @@ struct kernel {
 	/* The mean and the median weigh each of these by what it stands for; 0 without any. */
 	uint64_t timed_launches;
 	double mean_ns, median_ns;
+	/* These hold only with a median. The second is the mean of the last bucket of durations. */
+	double p99_ns, max_ns;
 	uint32_t registers; /* the most of any shape; 0 if unknown */
 	/* A filter kept a part of it that rests on sampled stacks. */
 	bool is_estimate[METRIC_COUNT];

@@ -16,6 +16,7 @@ const char *const finding_kind_names[FINDING_KINDS] = {
 	[FINDING_THROTTLED] = "throttled",
 	[FINDING_GIL] = "gil",
 	[FINDING_GC] = "gc",
+	[FINDING_SPIKE] = "spike",
 };
 
 void findings_deinit(struct findings *findings)
@@ -64,6 +65,13 @@ struct error *findings_add(struct findings *findings, struct finding finding)
 	TRY_ALLOC(finding.command = arena_format(
 			  &findings->texts, "gpusample %s%s%s", finding.arguments,
 			  filters_of(findings, finding.gpu).text, findings->run->shell_words));
+	return findings_insert(findings, finding);
+}
+
+struct error *findings_insert(struct findings *findings, struct finding finding)
+{
+	TRY_ALLOC(finding.text);
+	TRY_ALLOC(finding.command);
 	TRY(vec_add(&findings->list, finding));
 	struct finding *at = &findings->list.items[findings->list.count - 1];
 	for (; at > findings->list.items &&

@@ -18,6 +18,7 @@ enum finding_kind {
 	FINDING_HOST,
 	FINDING_LAUNCHES,
 	FINDING_TRANSFER,
+	FINDING_SPIKE,
 	FINDING_KINDS
 };
 
@@ -51,6 +52,8 @@ void findings_deinit(struct findings *findings);
 /* Drops one that is too small. Its texts must outlive `findings`; a NULL `text` is lack of memory.
  */
 struct error *findings_add(struct findings *findings, struct finding finding);
+/* For one that counts whatever its size, and brings its own share and command. */
+struct error *findings_insert(struct findings *findings, struct finding finding);
 /* The first of that kind, or NULL. */
 const struct finding *findings_find(const struct findings *findings, enum finding_kind kind);
 /* Whether one of them is about that GPU alone. */

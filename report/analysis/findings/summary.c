@@ -5,6 +5,7 @@
 #include "base/communication.h"
 #include "report/analysis/findings/idle_findings.h"
 #include "report/analysis/findings/rank_findings.h"
+#include "report/analysis/findings/spike_findings.h"
 #include "report/analysis/findings/throttle_findings.h"
 #include "symbolize/join/kernel_parts.h"
 
@@ -175,6 +176,7 @@ struct error *summary_init(struct summary *summary, struct run *run)
 	TRY(busy_share_find(run, &summary->busy));
 	TRY(analyse_kernels(summary, run));
 	TRY(find_all(summary));
+	TRY(find_spikes(&summary->findings));
 	TRY_ALLOC(summary->verdict = judge(summary));
 	TRY_ALLOC(summary->step = describe_step(&summary->findings));
 	return NULL;

@@ -195,7 +195,7 @@ void launch_returned(const CUpti_CallbackData *call)
 	}
 	if (stack_sampler_picks_launch(&self->launch, self->entered_at))
 		stack_sampler_take(self->launch.correlation);
-	channel_log_launch(self->launch);
+	channel_log_launch(self->launch, self->entered_at);
 	if (!recording.has_logged)
 		recording.has_logged = true;
 }

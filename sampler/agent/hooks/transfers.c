@@ -90,7 +90,8 @@ OUT_OF_LINE void transfers_call_returned(CUpti_CallbackId id, const CUpti_Callba
 	if (!entered_at || entered.correlation != call->correlationId || !channel_is_open())
 		return;
 	struct message_wait wait = { .duration_ns = clock_now() - entered_at,
-				     .correlation = call->correlationId };
+				     .correlation = call->correlationId,
+				     .thread = channel_thread_id() };
 	bool has_waited = (roles & ROLE_WAITS) ||
 			  ((roles & ROLE_MAY_WAIT) && wait.duration_ns >= SHORTEST_HIDDEN_WAIT);
 	bool is_wait_drawn =
@@ -108,5 +109,5 @@ OUT_OF_LINE void transfers_call_returned(CUpti_CallbackId id, const CUpti_Callba
 	if (has_waited && !(is_wait_drawn && channel_send(MESSAGE_WAIT, &wait, sizeof(wait), NULL)))
 		shared->unsampled_wait_ns += wait.duration_ns;
 	if (is_logged)
-		channel_log_launch(transfer);
+		channel_log_launch(transfer, entered_at);
 }

@@ -152,7 +152,7 @@ void channel_notice(enum agent_notice notice, CUptiResult result, const char *de
 	channel_send(MESSAGE_NOTICE, &message, sizeof(message), detail ? detail : "");
 }
 
-static bool log_in_lane(unsigned number, union agent_launch launch, uint32_t thread)
+static bool log_in_lane(unsigned number, union agent_launch launch, struct launch_call call)
 {
 	struct launch_lane *lane = &shared->lanes[number];
 	uint64_t slot = atomic_load_explicit(&lane->written, memory_order_relaxed);
@@ -162,13 +162,13 @@ static bool log_in_lane(unsigned number, union agent_launch launch, uint32_t thr
 			return false;
 	} while (!atomic_compare_exchange_weak(&lane->written, &slot, slot + 1));
 	struct launch_slots *slots = &shared->slots[number];
-	slots->threads[slot % AGENT_LAUNCH_SLOTS] = thread;
+	slots->calls[slot % AGENT_LAUNCH_SLOTS] = call;
 	atomic_store_explicit(&slots->launches[slot % AGENT_LAUNCH_SLOTS], launch.word,
 			      memory_order_release);
 	return true;
 }
 
-void channel_log_launch(union agent_launch launch)
+uint32_t channel_thread_id(void)
 {
 	static atomic_uint next_lane;
 	__auto_type thread = &this_thread()->channel;
@@ -176,8 +176,16 @@ void channel_log_launch(union agent_launch launch)
 		thread->id = (uint32_t)syscall(SYS_gettid);
 		thread->lane = next_lane++;
 	}
+	return thread->id;
+}
+
+void channel_log_launch(union agent_launch launch, uint64_t entered_at)
+{
+	struct launch_call call = { channel_thread_id(),
+				    (uint32_t)(entered_at >> LAUNCH_TIME_SHIFT) };
+	__auto_type thread = &this_thread()->channel;
 	for (unsigned i = 0; i < AGENT_LAUNCH_LANES; i++) {
-		if (log_in_lane((thread->lane + i) % AGENT_LAUNCH_LANES, launch, thread->id))
+		if (log_in_lane((thread->lane + i) % AGENT_LAUNCH_LANES, launch, call))
 			return;
 	}
 	shared->shapes[launch.shape].unlogged++;

@@ -30,7 +30,9 @@ bool channel_send(enum message_kind kind, const void *head, size_t head_size, co
 void channel_send_cubin(uint64_t crc, const void *cubin, size_t size, bool just_loaded);
 void channel_notice(enum agent_notice notice, CUptiResult result, const char *detail);
 /* Lock-free. A launch that finds the log full is still counted. */
-void channel_log_launch(union agent_launch launch);
+void channel_log_launch(union agent_launch launch, uint64_t entered_at);
+/* The calling thread's. Only the first call asks the kernel. */
+uint32_t channel_thread_id(void);
 
 static inline void channel_count(enum agent_counter counter, uint64_t amount)
 {

@@ -2,15 +2,17 @@
  * Writes the recording of an hour in seconds: the recorder's own trackers, budget and writer, on a
  * clock that this program turns. It plays the agent for 2,000 call sites of 200 shapes, each under
  * 20 frames of its own. All kernels are timed, their durations vary a hundredfold, and the GPU
- * idles between them.
+ * idles between them. Every 12 s comes a long kernel, so that the flight recorder is always full.
+ * After each quarter of the hour it prints the bytes that it has allocated.
  *
  *     hour FILE
  */
+#include <malloc.h>
 #include <math.h>
 
 #include "base/random.h"
 #include "sampler/cpu/idle_gaps.h"
-#include "sampler/gpu/launches.h"
+#include "sampler/flight/flight_watch.h"
 #include "sampler/stacks/stack_plan.h"
 
 #define ROUND (20 * MILLISECOND)
@@ -24,7 +26,8 @@ enum {
 	FRAMES = 20,
 	SHAPES = 200,
 	INSTRUCTIONS = 500,
-	STALLS = 4
+	STALLS = 4,
+	LAUNCHES_PER_SPIKE = 60 * 1000
 };
 
 static uint64_t now = SECOND, random_state = 1;
@@ -39,6 +42,9 @@ int turned_clock(clockid_t clock, struct timespec *ret)
 static struct session session;
 static struct stack_tree tree = { &session };
 static struct launch_tracker tracker = { &session, &tree, true };
+static struct host_sampler host;
+static struct flight_recorder flight;
+static struct flight_watch watch;
 static struct agent_shared shared;
 static int64_t stack_ids[STACKS];
 static uint64_t stacks_taken;
@@ -86,10 +92,13 @@ static struct error *launch_one(void)
 		stacks_taken++;
 		TRY(launch_tracker_add_stack(&tracker, correlation, stack_ids[site]));
 	}
+	TRY(flight_watch_add_launch(&watch, launch, 0, session_elapsed(&session)));
 	TRY(launch_tracker_add_launch(&tracker, launch, 0));
 	double spread = pow(100, (double)(random_next(&random_state) % 1000) / 1000);
+	if (correlation % LAUNCHES_PER_SPIKE == 0)
+		spread = (double)(100 * 1000 + random_next(&random_state) % (300 * 1000));
 	uint64_t start = now;
-	now += LAUNCH_INTERVAL;
+	now += MAX(LAUNCH_INTERVAL, (uint64_t)(spread * MICROSECOND));
 	/* The rows of samples take the same room however often they are added to. */
 	int64_t row = correlation % (SHAPES * INSTRUCTIONS * STALLS);
 	writer_add(session.writer, sample, 1 + row / STALLS / INSTRUCTIONS,
@@ -105,10 +114,13 @@ static struct error *record_hour(const char *path)
 	TRY(writer_open(path, &session.writer));
 	session_start_clock(&session, 0);
 	tracker.busy.on_gap = charge_gap;
+	TRY(coverage_add(&tracker.busy.coverage, (struct coverage_change){ 0, true, true }));
+	flight_recorder_init(&flight, &host, &tree);
+	flight_watch_init(&watch, &flight, &tracker, 1);
 	TRY(describe_program());
 	struct stack_plan plan;
 	stack_plan_init(&plan, OVERHEAD);
-	uint64_t elapsed = 0;
+	uint64_t elapsed = 0, committed = 0;
 	while (elapsed < SECONDS * SECOND) {
 		for (uint64_t end = now + ROUND; now < end;)
 			TRY(launch_one());
@@ -117,9 +129,13 @@ static struct error *record_hour(const char *path)
 		TRY(busy_tracker_tick(&tracker.busy, elapsed, elapsed, elapsed));
 		stack_plan_renew(&plan, clock_now(), stacks_taken, stacks_taken * STACK_COST,
 				 tracker.demands, tracker.shape_count);
-		if (elapsed % SECOND == 0) {
-			TRY(launch_tracker_settle(&tracker, &shared, elapsed == SECONDS * SECOND));
+		if (elapsed / SECOND > committed) {
+			committed = elapsed / SECOND;
+			TRY(launch_tracker_settle(&tracker, &shared, committed == SECONDS));
+			TRY(flight_watch_settle(&watch, committed == SECONDS));
 			TRY(session_commit(&session, elapsed));
+			if (committed % (SECONDS / 4) == 0)
+				printf("%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
 		}
 	}
 	TRY(session_count(&session, "sampled_launches", stacks_taken));
