@@ -60,6 +60,7 @@ static const struct command {
 	{ stats_main, "stats --by rank --json" },
 	{ stats_main, "stats --by gpu --pid 1-9999999" },
 	{ summary_main, "summary" },
+	{ spikes_main, "spikes --json" },
 	{ summary_main, "summary --json --step ." },
 };
 
