@@ -15,7 +15,7 @@ enum {
 	MOST_NEED = 64 << NEED_BITS,
 	/* How many of a node's launches are drawn along with its origin: in halves, and at most. */
 	HALF_STACKS_FOR_ORIGIN = 5,
-	MOST_STACKS_FOR_ORIGIN = 5,
+	MOST_STACKS_FOR_ORIGIN = 6,
 };
 
 /* ELF Handling For Thread-Local Storage, 3.4.6. */
@@ -129,7 +129,7 @@ static union origin origin_of_running_node(struct origin_tracker *tracker)
 	if (number == ACCUMULATING_NODE)
 		return tracker->feeder.origin;
 	if (number != tracker->last_node)
-		tracker->need = 0;
+		tracker->need = tracker->cluster = 0;
 	tracker->last_node = number;
 	union origin origin = { atomic_load_explicit(
 		&area()->origins[autograd_slot(thread, number)], memory_order_relaxed) };
@@ -200,8 +200,10 @@ union origin origins_ask(struct origin_tracker *tracker, union origin origin, ui
 		MIN(tracker->need + ((1U << NEED_BITS) >> level), MOST_NEED);
 	if (need > atomic_load_explicit(need_at(origin.site), memory_order_relaxed))
 		atomic_store_explicit(need_at(origin.site), need, memory_order_relaxed);
-	uint64_t most = MOST_STACKS_FOR_ORIGIN << (NEED_BITS + (origin.is_in_gap ? GAP_LEVELS : 0));
-	return (uint64_t)need << origin.level <= most ? origin : no_origin;
+	if (tracker->cluster >= MOST_STACKS_FOR_ORIGIN << NEED_BITS)
+		return no_origin;
+	tracker->cluster += (1U << NEED_BITS) >> (level - MIN(level, origin.level));
+	return origin;
 }
 
 uint32_t origins_pass(void)

@@ -8,12 +8,6 @@
 #include "bpf/snapshot_autograd.h"
 #include "sampler/agent/runtime/origin_tracker.h"
 
-enum {
-	/* The nodes in a gap need a second stack and cause little work, so they get a smaller
-	 * chance. */
-	GAP_LEVELS = 2
-};
-
 /* Its level is 0, and it is drawn, for a launch that depends on no other. */
 union origin origins_look(struct origin_tracker *tracker);
 /*

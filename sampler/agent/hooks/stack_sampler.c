@@ -16,7 +16,10 @@
 enum {
 	RENEWED_ALLOWANCE = 8,
 	/* Between two plans. A model's hundreds of shapes would spend seconds of budget at once. */
-	MOST_RENEWALS = 12
+	MOST_RENEWALS = 12,
+	/* The nodes in a gap need a second stack and cause little work, so they get a smaller
+	 * chance. */
+	GAP_LEVELS = 2
 };
 
 static uint64_t next_random(struct drawer *self)

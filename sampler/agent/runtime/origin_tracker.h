@@ -27,6 +27,7 @@ struct origin_tracker {
 	/* The node that launched last, and the sum of the chances that its launches asked for. */
 	uint64_t last_node;
 	uint32_t need;
+	uint32_t cluster; /* the same, given that its origin is drawn */
 	/* The latest node that launched in backward and had launched in forward. */
 	struct {
 		uint64_t address, number;
