@@ -48,10 +48,12 @@ static struct error *look_for_pytorch(struct backward_linker *linker)
 	uint64_t address = mapping->start + (mapping->end - mapping->start) / 2;
 	struct code_place *place;
 	TRY(code_map_find(&reader->map, address, false, &place));
-	struct autograd_layout layout = { 0 };
-	linker->obstacle = place && place->module->has_code
-				   ? autograd_layout_read(&place->module->file, &layout)
-				   : error_new("its file cannot be read");
+	if (!place || !place->module->has_code) {
+		linker->obstacle = error_new("its file cannot be read");
+		return NULL;
+	}
+	struct autograd_layout layout;
+	linker->obstacle = autograd_layout_read(&place->module->file, &layout);
 	if (linker->obstacle)
 		return NULL;
 	layout.load_bias = address - place->address;

@@ -1,6 +1,7 @@
 /*
  * Recordings that earlier releases made. Beside each fixture stands what its release printed for
- * it, and format-2.sh is the recipe.
+ * it, and format-2.sh is the recipe. In format-1.folded, one launch that its release left
+ * unattributed stands under its kernel's only caller.
  */
 #include "tests/system/harness.h"
 
