@@ -1,5 +1,6 @@
 #include "report/compare/step_timing.h"
 
+#include <fnmatch.h>
 #include <math.h>
 
 #include "base/communication.h"
@@ -36,20 +37,47 @@ static struct measure measure_gpu(const struct gpu_steps *gpu, bool without_comm
 	return durations_mean(&durations);
 }
 
+static bool matches_any(const char *name, const char *const *patterns)
+{
+	while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
+		patterns++;
+	return *patterns != NULL;
+}
+
+/* Not "dgrad" or "bwd": transposed convolutions run such kernels for inference. */
+static bool runs_backward(const struct gpu_steps *gpu)
+{
+	vec_each(work, &gpu->work) {
+		if (matches_any(work->kernel->name,
+				(const char *[]){ "*backward*", "*wgrad*", NULL }))
+			return true;
+	}
+	return false;
+}
+
+/* Not "batch" alone: servers gather their requests into batches too. */
+static bool names_a_loader(const struct frame *site)
+{
+	return matches_any(site->short_name, (const char *[]){ "load*", "*[._:]load*", "*loader*",
+							       "*dataset*", NULL });
+}
+
 /*
  * Training sets its own pace. Any other job may be a server, which waits on a socket or, with one
- * GPU, on anything that is not known to be the job's own.
+ * GPU and no backward pass, on anything that is not known to be the job's own.
  */
 static double waiting_of(const struct step_timing *step, const struct gpu_steps *gpu)
 {
 	if (step->is_optimizers)
 		return 0;
+	bool trains = runs_backward(gpu);
 	if (!gpu->has_parts)
-		return gpu->mean.ns;
+		return trains ? 0 : gpu->mean.ns;
 	double ns = 0;
 	vec_each(idle, &gpu->idle) {
 		if (idle->cause == CAUSE_REQUESTS ||
-		    (idle->cause == CAUSE_OTHER && !step->communicates &&
+		    (idle->cause == CAUSE_OTHER && !step->communicates && !trains &&
+		     !names_a_loader(idle->site) &&
 		     strcmp(idle->activity->name, ACTIVITY_RUNNING) != 0))
 			ns += idle->ns;
 	}

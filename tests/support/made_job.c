@@ -32,7 +32,7 @@ static struct error *write_rank(const struct made_job *job, int rank, const char
 	};
 	struct made_kernel kernels[MADE_LAYERS + 3] = { 0 }, *next = kernels;
 	for (size_t i = 0; i < MADE_LAYERS; i++)
-		*next++ = (struct made_kernel){ "gemm",
+		*next++ = (struct made_kernel){ job->kernel ?: "gemm",
 						{ "main", layers[i], "forward" },
 						32 * batch,
 						.launches = count,

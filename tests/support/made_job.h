@@ -16,8 +16,8 @@ struct made_job {
 	int ranks;
 	int64_t steps, batch; /* the kernels' grids and times grow with the batch */
 	const char *label;
-	bool is_server; /* it has no optimizer, and is idle in `idle_caller` */
-	const char *idle_caller;
+	bool is_server;			  /* it has no optimizer, and is idle in `idle_caller` */
+	const char *idle_caller, *kernel; /* the layers' kernel is gemm by default */
 	/* What a step takes longer: on every rank, */
 	double loader_ns, network_ns, layers_ns, second_layer_ns, new_kernel_ns;
 	/* and on MADE_BAD_RANK, whose GPU is throttled if it is slow. */

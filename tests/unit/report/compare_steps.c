@@ -133,6 +133,27 @@ Test(compare_steps, a_server_with_fewer_requests_passes_unless_its_kernels_are_s
 			"The worst slowdown is in gemm: +25.0%. The step");
 }
 
+Test(compare_steps, a_loaders_name_or_a_backward_pass_shows_that_one_gpu_is_no_server)
+{
+	static const struct {
+		const char *caller, *kernel;
+		enum gate_outcome outcome;
+	} jobs[] = {
+		{ "load_batch", "gemm", GATE_REGRESSED },
+		{ "ImageLoader.__next__", "gemm", GATE_REGRESSED },
+		{ "main", "gelu_backward", GATE_REGRESSED },
+		{ "await_payload", "gemm", GATE_PASSED },
+		{ "epoll_wait", "gelu_backward", GATE_PASSED },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		WRITE("before", 1, .is_server = true, .idle_caller = jobs[i].caller,
+		      .kernel = jobs[i].kernel);
+		WRITE("after", 1, .is_server = true, .idle_caller = jobs[i].caller,
+		      .kernel = jobs[i].kernel, .loader_ns = 4.8e6);
+		cr_assert(compare() == jobs[i].outcome, "%s: %s", jobs[i].caller, gate.reason);
+	}
+}
+
 Test(compare_steps, ranks_without_an_optimizer_are_a_server_only_if_they_wait_on_a_socket)
 {
 	WRITE("before", 2, .is_server = true, .idle_caller = "epoll_wait");
