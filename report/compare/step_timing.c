@@ -37,6 +37,19 @@ static struct measure measure_gpu(const struct gpu_steps *gpu, bool without_comm
 	return durations_mean(&durations);
 }
 
+static void add_extremes(struct step_timing *step, const struct gpu_steps *gpu,
+			 bool without_communication)
+{
+	double fastest = time_of(&gpu->mean, without_communication), slowest = fastest;
+	vec_each(batch, &gpu->batches) {
+		fastest = fmin(fastest, time_of(&batch->mean, without_communication));
+		slowest = fmax(slowest, time_of(&batch->mean, without_communication));
+	}
+	step->slices += (double)gpu->batches.count / (double)step->gpus;
+	step->fastest_ns += fastest / (double)step->gpus;
+	step->slowest_ns += slowest / (double)step->gpus;
+}
+
 static bool matches_any(const char *name, const char *const *patterns)
 {
 	while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
@@ -148,6 +161,7 @@ struct error *step_timing_init(struct step_timing *step, const struct run *run,
 		struct measure mean = measure_gpu(gpu, without_communication);
 		step->mean.variance += mean.variance / (double)step->gpus;
 		step->mean.freedom += mean.freedom / (double)step->gpus;
+		add_extremes(step, gpu, without_communication);
 		/* While one rank waits for a request, the others may wait in a collective. */
 		double waiting = waiting_of(step, gpu);
 		step->waiting_ns = step->communicates

@@ -15,6 +15,8 @@ struct step_timing {
 	size_t gpus;
 	const char *model;
 	struct measure mean;
+	/* Of the means of its time slices: how many a GPU has, the least and the greatest. */
+	double slices, fastest_ns, slowest_ns;
 	struct step_parts parts;
 	bool has_parts, is_estimate, is_optimizers;
 	bool communicates; /* so its GPUs keep in step */

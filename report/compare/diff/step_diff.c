@@ -24,12 +24,29 @@ static double scale_ns(const struct step_diff *step)
 	return fmax(fabs(change_ns(step)), LARGE_CHANGE * step->sides[BEFORE].mean.value);
 }
 
+/*
+ * A slowdown often brings its own noise, as a loader's stalls do, and must not hide behind that.
+ * Gives the change from which every slice of one run is much slower than every slice of the other,
+ * or infinity if the slices are so few that chance could order them so (Mann and Whitney).
+ */
+static double margin_of_extremes(const struct step_timing *fast, const struct step_timing *slow)
+{
+	double chance = 2 * exp(lgamma(fast->slices + 1) + lgamma(slow->slices + 1) -
+				lgamma(fast->slices + slow->slices + 1));
+	return chance > STEP_CHANCE
+		       ? INFINITY
+		       : log(fast->slowest_ns / fast->mean.value) +
+				 log(slow->mean.value / slow->fastest_ns) + log1p(LARGE_CHANGE);
+}
+
 static enum verdict judge(struct step_diff *step)
 {
 	const struct step_timing *then = &step->sides[BEFORE], *now = &step->sides[AFTER];
 	step->ratio = now->mean.value / then->mean.value;
 	step->doubt = noise_margin(then->mean, now->mean, DOUBT_CHANCE);
-	step->margin = noise_with_floor(noise_margin(then->mean, now->mean, STEP_CHANCE), 0);
+	step->margin = fmin(noise_with_floor(noise_margin(then->mean, now->mean, STEP_CHANCE), 0),
+			    step->ratio > 1 ? margin_of_extremes(then, now)
+					    : margin_of_extremes(now, then));
 	step->waits_for_requests = !then->is_optimizers && !now->is_optimizers &&
 				   fmax(then->waiting_ns / then->mean.value,
 					now->waiting_ns / now->mean.value) > NOISE_FLOOR;

@@ -1,5 +1,6 @@
 /* What diff, its gate and trend make of jobs with known steps. */
 #include <math.h>
+#include <sqlite3.h>
 
 #include "report/compare/diff/diff_output.h"
 #include "report/compare/trend/trend.h"
@@ -179,6 +180,29 @@ Test(compare_steps, the_gate_passes_no_step_that_it_cannot_judge)
 	assert_contains(gate.reason, "no steady step");
 	/* A baseline from before steps were recorded still serves. */
 	assert_equal(compare_runs("stepless", "before"), GATE_PASSED);
+}
+
+static void stretch_steps(const char *path, const char *factor)
+{
+	sqlite3 *db;
+	assert_equal(sqlite3_open(path, &db), SQLITE_OK);
+	const char *sql = format("UPDATE step_sum SET time_us = round(time_us * (%s))", factor);
+	assert_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+	sqlite3_close(db);
+}
+
+Test(compare_steps, a_slowdown_cannot_hide_behind_the_noise_that_it_brings)
+{
+	WRITE("before", 1);
+	WRITE("after", 1);
+	stretch_steps("after/0.data", "1.2 + (slice IN (3, 4, 5))");
+	assert_equal(compare(), GATE_REGRESSED);
+	compare_runs("after", "before");
+	assert_equal(diff.step.verdict, VERDICT_FASTER);
+
+	WRITE("after", 1);
+	stretch_steps("after/0.data", "1.05 + (slice IN (3, 4, 5))");
+	assert_equal(compare(), GATE_UNDECIDED);
 }
 
 Test(compare_steps, picking_kernels_leaves_the_step_out)
