@@ -30,3 +30,9 @@ static inline uint64_t slice_bit(int64_t slice)
 {
 	return UINT64_C(1) << (slice >= 0 && slice < 63 ? slice : 63);
 }
+
+/* From `first` to `last`, and none if that is the wrong order. */
+static inline uint64_t slice_bits(int64_t first, int64_t last)
+{
+	return first > last ? 0 : -slice_bit(first) & ((slice_bit(last) << 1) - 1);
+}

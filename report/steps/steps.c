@@ -48,12 +48,6 @@ static struct step_parts mean_of(const struct step_sum_row *row)
 	return scaled(sum, 1e3 / (double)MAX(row->steps, 1));
 }
 
-/* From `first` to `last`, and none if that is the wrong order. */
-static uint64_t slice_bits(int64_t first, int64_t last)
-{
-	return first > last ? 0 : -slice_bit(first) & ((slice_bit(last) << 1) - 1);
-}
-
 /* A run of steady rows begins somewhere in its first slice, and ends somewhere in its last. */
 static uint64_t steady_slices(const struct marker *marker, double slice_ns)
 {
@@ -200,49 +194,20 @@ static void divide_steps(struct gpu_steps *gpu, double parts)
 			(struct step_batch){ batch->steps * parts, scaled(batch->mean, 1 / parts) };
 }
 
-static double entries_in_slices(const struct gpu_steps *gpu, const struct range_entries *range)
+/* Gives whether the range says how to divide the steps. */
+static bool fit_to_range(struct gpu_steps *gpu, const struct range_entries *range)
 {
-	double entries = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(range->by_slice); i++)
-		entries += gpu_steps_cover(gpu, (int64_t)i) ? range->by_slice[i] : 0;
-	return entries;
-}
-
-/* How many entries a step has, or what part of one; 0 if the counts, good to 2, fit neither. */
-static double whole_ratio(double entries, double steps)
-{
-	double ratio = entries / steps, whole = ratio >= 1 ? round(ratio) : 1 / round(1 / ratio);
-	return fabs(ratio / whole - 1) <= 0.01 + 2 / fmax(fmin(steps, entries), 8) ? whole : 0;
-}
-
-/* The host runs ahead of the GPU, so the counts of the whole recording agree best. */
-static void fit_to_range(struct gpu_steps *gpu, const struct range_entries *range)
-{
-	double entries = entries_in_slices(gpu, range);
 	double all_steps = (double)(gpu->count + gpu->warm_up.steps + gpu->compilation.steps + 1);
-	double whole =
-		whole_ratio(range->total, all_steps) ?: whole_ratio(entries, gpu->steps_in_slices);
-	gpu->is_estimate |= whole == 0;
-	divide_steps(gpu, whole
-				  ?: (entries >= 2 ? entries / gpu->steps_in_slices
-						   : range->total / all_steps));
+	struct range_fit fit = range_fit_steps(range, gpu->slices, gpu->steps_in_slices, all_steps);
+	gpu->is_estimate |= fit.entries > 0 && !fit.is_whole;
+	divide_steps(gpu, fit.entries ?: 1);
+	return fit.entries > 0;
 }
 
 static uint64_t kept_slices(const struct recording *recording)
 {
 	return recording->end_slice ? slice_bits(recording->first_slice, recording->end_slice - 1)
 				    : UINT64_MAX;
-}
-
-/* Where no kernel repeats with the range: the slices between its first entry and its last. */
-static uint64_t slices_of_range(const struct range_entries *range)
-{
-	int64_t first = 63, last = 0;
-	for (int64_t i = 0; i < 64; i++) {
-		first = range->by_slice[i] > 0 ? MIN(first, i) : first;
-		last = range->by_slice[i] > 0 ? i : last;
-	}
-	return slice_bits(first + 1, last - 1);
 }
 
 static void take_whole_time(const struct finder *finder, double steps)
@@ -297,8 +262,8 @@ static struct error *find_steps(const struct finder *finder, const struct step_h
 						   range.name ? NULL : steps->pattern },
 			  &marker));
 	gpu->slices =
-		marker.rows ? steady_slices(&marker, finder->slice_ns) : slices_of_range(&range);
-	double entries = marker.rows ? range.total : entries_in_slices(gpu, &range);
+		marker.rows ? steady_slices(&marker, finder->slice_ns) : range_inner_slices(&range);
+	double entries = marker.rows ? range.total : range_entries_in(&range, gpu->slices);
 	if (range.name ? entries < 2 : !marker.rows) {
 		gpu->slices = kept_slices(recording);
 		marker.rows = NULL;
@@ -317,9 +282,9 @@ static struct error *find_steps(const struct finder *finder, const struct step_h
 					       ? fmax(launches_in_slices(gpu), 1) / gpu->launches
 					       : MAX(__builtin_popcountll(gpu->slices), 1) *
 							 finder->slice_ns / gpu->mean.ns;
-		if (range.name)
-			fit_to_range(gpu, &range);
-		else if (steps->pattern)
+		if (range.name && !fit_to_range(gpu, &range))
+			entries = 0;
+		if (!range.name && steps->pattern)
 			divide_steps(gpu, steps_of_named_kernel(&marker, gpu->marker));
 	}
 	if (entries > 0)
@@ -412,6 +377,9 @@ struct error *run_steps_begin(struct run_steps *steps, const struct recording *r
 	steps->first_of_recording = steps->gpus.count;
 	CLEANUP(step_hints_deinit) struct step_hints hints;
 	TRY(step_hints_init(&hints, recording));
+	uint64_t slice_ns;
+	if (!text_parse_uint(recording_meta(recording, "slice_ns"), &slice_ns))
+		slice_ns = 0;
 	vec_each(kernel, &recording->kernel)
 		steps->has_match |= steps->pattern && marker_matches(steps->pattern, kernel);
 	vec_each(row, &recording->gpu) {
@@ -423,10 +391,9 @@ struct error *run_steps_begin(struct run_steps *steps, const struct recording *r
 		bool has_rank = text_parse_uint(process->rank, &rank) && rank <= INT64_MAX;
 		TRY(vec_add(&steps->gpus, (struct gpu_steps){ index, row->id, process->pid,
 							      has_rank ? (int64_t)rank : -1 }));
-		struct finder finder = {
-			recording, profile, &steps->gpus.items[steps->gpus.count - 1],
-			fmax(strtod(recording_meta(recording, "slice_ns"), NULL), 1)
-		};
+		struct finder finder = { recording, profile,
+					 &steps->gpus.items[steps->gpus.count - 1],
+					 (double)MAX(slice_ns, 1) };
 		TRY(find_steps(&finder, &hints, steps));
 		measure_margins(&finder);
 	}

@@ -167,6 +167,34 @@ Test(steps, an_optimizer_is_known_by_its_stack_and_evaluations_stay_in_the_mean)
 	assert_step(found(), 32000 + 3 * 120000 / 92.0, 1);
 }
 
+static void enter_range(int64_t location_id)
+{
+	writer_add(writer, range_sum, 1, location_id, writer_slice(writer, now), 1);
+}
+
+Test(steps, a_range_may_be_used_in_only_a_part_of_the_job)
+{
+	static const char *const names[] = { "second_half", "first_third", "tenth", "briefly" };
+	(void)writer_insert(writer, module, 0, "ranges");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		int64_t id = writer_insert(writer, location, .module_id = 1);
+		(void)writer_insert(writer, frame, 0, id, names[i], "", .role = ROLE_RANGE);
+	}
+	for (int step = 0; step < 300; step++) {
+		const bool enters[] = { step >= 150, step < 100, step % 10 == 0, step / 3 == 50 };
+		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+			if (enters[i])
+				enter_range((int64_t)i + 1);
+		}
+		launch_each("gemm", "adam", 1, 10000);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const struct gpu_steps *gpu = found_with("step", names[i]);
+		assert_step(gpu, i == 2 ? 200000 : 20000, 0.1);
+		cr_assert_str_eq(gpu->marker, i == 3 ? "adam" : names[i]);
+	}
+}
+
 Test(steps, layers_are_no_steps)
 {
 	for (int token = 0; token < 50; token++) {
