@@ -67,9 +67,10 @@ static struct error *print_basis(const struct findings *findings, FILE *out)
 		snprintf(end, sizeof(end), " Nothing after %s counts.",
 			 text_duration(gpu->to_ns).text);
 	AUTO_FREE char *text = text_format(
-		"That is the mean of %s steps of %s kernels, from one %s to the next.%s%s%s",
+		"That is the mean of %s steps of %s kernel%s, from one %s to the next.%s%s%s",
 		text_count(step->count).text, text_count((uint64_t)llround(step->launches)).text,
-		kernel_phrase(findings, gpu->marker).text, warm_up, compilation, end);
+		llround(step->launches) == 1 ? "" : "s", kernel_phrase(findings, gpu->marker).text,
+		warm_up, compilation, end);
 	TRY_ALLOC(text);
 	text_print_wrapped(out, text, width_of(out), 0);
 	return NULL;

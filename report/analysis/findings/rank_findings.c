@@ -185,12 +185,13 @@ static struct error *add_communication(struct findings *findings, const gpu_list
 			FINDING_COMMUNICATION, ns,
 			arena_format(
 				&findings->texts,
-				"Communication takes %s with no compute beside it%s, most of all in %s.",
+				"Communication takes %s with no compute beside it%s, most of all in %s.%s",
 				cost_phrase(findings, ns).text,
 				is_alone ? "" : ", even on the rank that arrives last",
-				kernel_phrase(findings, main_collective(last)->kernel->name).text),
+				kernel_phrase(findings, main_collective(last)->kernel->name).text,
+				is_alone ? " That may be waiting for a late rank." : ""),
 			is_alone
-				? "That may be waiting for a late rank: give summary the recordings of all ranks."
+				? "Give summary the recordings of all ranks."
 				: "If all ranks were recorded, the network or the size of the messages is the cause: check the links, or overlap it with compute.",
 			"stats --by rank", .metric = METRIC_TIME });
 }

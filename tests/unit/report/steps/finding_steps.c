@@ -257,6 +257,18 @@ Test(steps, warm_up_and_a_later_compilation_are_left_out_and_a_stall_is_not)
 	assert_step(found_with("time", "3.5s..4.5s"), 20000, 0.1);
 }
 
+Test(steps, an_unfinished_recording_does_not_deny_the_steps_that_it_lacks)
+{
+	launch_each("gemm", "adam", 100, 10000);
+	assert_ok(busy_tracker_settle(&busy, writer, now));
+	assert_ok(writer_commit(writer, now));
+	loaded.wants_steps = true;
+	assert_ok(run_load(&loaded, (const char *[]){ "steps.data.partial", NULL }));
+	CLEANUP(summary_deinit) struct summary summary;
+	assert_ok(summary_init(&summary, &loaded));
+	assert_contains(summary.step, "an unfinished recording");
+}
+
 Test(steps, the_time_that_a_job_takes_to_end_does_not_decide_what_bounds_it)
 {
 	launch_each("gemm", "adam", 100, 10000);

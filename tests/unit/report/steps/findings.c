@@ -97,6 +97,12 @@ Test(findings, a_slow_network_has_no_late_rank)
 	assert_contains(summary.verdict, "bound by communication");
 }
 
+Test(findings, one_rank_alone_cannot_tell_the_network_from_a_late_rank)
+{
+	add_ranks(1, (struct rank){ 30, 20 });
+	assert_contains(find(1, "communication")->text, "may be waiting for a late rank");
+}
+
 Test(findings, json_stays_small_whatever_the_names_and_keeps_the_late_rank)
 {
 	char name[2000] = "";
