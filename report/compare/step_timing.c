@@ -1,5 +1,6 @@
 #include "report/compare/step_timing.h"
 
+#include <fnmatch.h>
 #include <math.h>
 
 #include "base/communication.h"
@@ -36,20 +37,60 @@ static struct measure measure_gpu(const struct gpu_steps *gpu, bool without_comm
 	return durations_mean(&durations);
 }
 
+static void add_extremes(struct step_timing *step, const struct gpu_steps *gpu,
+			 bool without_communication)
+{
+	double fastest = time_of(&gpu->mean, without_communication), slowest = fastest;
+	vec_each(batch, &gpu->batches) {
+		fastest = fmin(fastest, time_of(&batch->mean, without_communication));
+		slowest = fmax(slowest, time_of(&batch->mean, without_communication));
+	}
+	step->slices += (double)gpu->batches.count / (double)step->gpus;
+	step->fastest_ns += fastest / (double)step->gpus;
+	step->slowest_ns += slowest / (double)step->gpus;
+}
+
+static bool matches_any(const char *name, const char *const *patterns)
+{
+	while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
+		patterns++;
+	return *patterns != NULL;
+}
+
+/* Not "dgrad" or "bwd": transposed convolutions run such kernels for inference. */
+static bool runs_backward(const struct gpu_steps *gpu)
+{
+	vec_each(work, &gpu->work) {
+		if (matches_any(work->kernel->name,
+				(const char *[]){ "*backward*", "*wgrad*", NULL }))
+			return true;
+	}
+	return false;
+}
+
+/* Not "batch" alone: servers gather their requests into batches too. */
+static bool names_a_loader(const struct frame *site)
+{
+	return matches_any(site->short_name, (const char *[]){ "load*", "*[._:]load*", "*loader*",
+							       "*dataset*", NULL });
+}
+
 /*
  * Training sets its own pace. Any other job may be a server, which waits on a socket or, with one
- * GPU, on anything that is not known to be the job's own.
+ * GPU and no backward pass, on anything that is not known to be the job's own.
  */
 static double waiting_of(const struct step_timing *step, const struct gpu_steps *gpu)
 {
 	if (step->is_optimizers)
 		return 0;
+	bool trains = runs_backward(gpu);
 	if (!gpu->has_parts)
-		return gpu->mean.ns;
+		return trains ? 0 : gpu->mean.ns;
 	double ns = 0;
 	vec_each(idle, &gpu->idle) {
 		if (idle->cause == CAUSE_REQUESTS ||
-		    (idle->cause == CAUSE_OTHER && !step->communicates &&
+		    (idle->cause == CAUSE_OTHER && !step->communicates && !trains &&
+		     !names_a_loader(idle->site) &&
 		     strcmp(idle->activity->name, ACTIVITY_RUNNING) != 0))
 			ns += idle->ns;
 	}
@@ -120,6 +161,7 @@ struct error *step_timing_init(struct step_timing *step, const struct run *run,
 		struct measure mean = measure_gpu(gpu, without_communication);
 		step->mean.variance += mean.variance / (double)step->gpus;
 		step->mean.freedom += mean.freedom / (double)step->gpus;
+		add_extremes(step, gpu, without_communication);
 		/* While one rank waits for a request, the others may wait in a collective. */
 		double waiting = waiting_of(step, gpu);
 		step->waiting_ns = step->communicates

@@ -1,5 +1,6 @@
 /* What diff, its gate and trend make of jobs with known steps. */
 #include <math.h>
+#include <sqlite3.h>
 
 #include "report/compare/diff/diff_output.h"
 #include "report/compare/trend/trend.h"
@@ -133,6 +134,27 @@ Test(compare_steps, a_server_with_fewer_requests_passes_unless_its_kernels_are_s
 			"The worst slowdown is in gemm: +25.0%. The step");
 }
 
+Test(compare_steps, a_loaders_name_or_a_backward_pass_shows_that_one_gpu_is_no_server)
+{
+	static const struct {
+		const char *caller, *kernel;
+		enum gate_outcome outcome;
+	} jobs[] = {
+		{ "load_batch", "gemm", GATE_REGRESSED },
+		{ "ImageLoader.__next__", "gemm", GATE_REGRESSED },
+		{ "main", "gelu_backward", GATE_REGRESSED },
+		{ "await_payload", "gemm", GATE_PASSED },
+		{ "epoll_wait", "gelu_backward", GATE_PASSED },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		WRITE("before", 1, .is_server = true, .idle_caller = jobs[i].caller,
+		      .kernel = jobs[i].kernel);
+		WRITE("after", 1, .is_server = true, .idle_caller = jobs[i].caller,
+		      .kernel = jobs[i].kernel, .loader_ns = 4.8e6);
+		cr_assert(compare() == jobs[i].outcome, "%s: %s", jobs[i].caller, gate.reason);
+	}
+}
+
 Test(compare_steps, ranks_without_an_optimizer_are_a_server_only_if_they_wait_on_a_socket)
 {
 	WRITE("before", 2, .is_server = true, .idle_caller = "epoll_wait");
@@ -158,6 +180,29 @@ Test(compare_steps, the_gate_passes_no_step_that_it_cannot_judge)
 	assert_contains(gate.reason, "no steady step");
 	/* A baseline from before steps were recorded still serves. */
 	assert_equal(compare_runs("stepless", "before"), GATE_PASSED);
+}
+
+static void stretch_steps(const char *path, const char *factor)
+{
+	sqlite3 *db;
+	assert_equal(sqlite3_open(path, &db), SQLITE_OK);
+	const char *sql = format("UPDATE step_sum SET time_us = round(time_us * (%s))", factor);
+	assert_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+	sqlite3_close(db);
+}
+
+Test(compare_steps, a_slowdown_cannot_hide_behind_the_noise_that_it_brings)
+{
+	WRITE("before", 1);
+	WRITE("after", 1);
+	stretch_steps("after/0.data", "1.2 + (slice IN (3, 4, 5))");
+	assert_equal(compare(), GATE_REGRESSED);
+	compare_runs("after", "before");
+	assert_equal(diff.step.verdict, VERDICT_FASTER);
+
+	WRITE("after", 1);
+	stretch_steps("after/0.data", "1.05 + (slice IN (3, 4, 5))");
+	assert_equal(compare(), GATE_UNDECIDED);
 }
 
 Test(compare_steps, picking_kernels_leaves_the_step_out)
