@@ -233,7 +233,8 @@ static struct error *name_stack(struct join *join, int64_t stack_id, const struc
 	}
 	cut_at_call_site(&frames, &call, kernel);
 	/* A stall of Python's that is the activity stands once. */
-	if (frames.count > 1 && frame_is_marker(frames.items[frames.count - 1], kernel->symbol))
+	if (frames.count > 1 && kernel->symbol &&
+	    frame_is_marker(frames.items[frames.count - 1], kernel->symbol))
 		frames.count--;
 	if (!frames.count)
 		TRY_ALLOC(frames.items[frames.count++] = marker(join, "[unattributed]"));
