@@ -5,7 +5,7 @@
 
 #include "base/communication.h"
 #include "base/text.h"
-#include "report/steps/host_causes.h"
+#include "report/stretches/spike_gil.h"
 #include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
 
@@ -175,7 +175,9 @@ static const char *tell_of_gap(struct teller *teller, struct spike *spike,
 	spike->site = spike->verdict == SPIKE_NO_CPU ? NULL : site_of(&thread->stack);
 	const char *who = thread_words(teller, stretch->thread),
 		   *site = spike->site ? site_words(teller, spike->site) : "",
-		   *detail = spike->site ? detail_of(spike, &thread->stack) : "";
+		   *detail = spike->site	   ? detail_of(spike, &thread->stack)
+			     : spike->python_stall ? ACTIVITY_COLLECTING
+						   : "";
 	const char *callers = spike->site ? callers_of(teller, &thread->stack) : "";
 	if (!who || !site || !callers)
 		return NULL;
@@ -191,6 +193,33 @@ static const char *tell_of_gap(struct teller *teller, struct spike *spike,
 			    stretch->is_timed ? "The GPU was idle" : "Nothing was launched", who,
 			    verbs[stretch->state], *site ? " in " : "", site, callers,
 			    *detail ? ", inside " : "", detail, cpu, period);
+}
+
+/* The culprit's own stack serves where the waiter's does not say who held the GIL. */
+static const char *tell_of_gil(struct teller *teller, struct spike *spike,
+			       const struct spike_thread *waiter,
+			       const struct spike_thread *culprit)
+{
+	const char *holder = gil_holder_name(&waiter->stack);
+	const struct path *stack = holder ? &waiter->stack : &culprit->stack;
+	if (!holder && culprit->lane != waiter->lane)
+		holder = spike->stretch->thread->name;
+	spike->site = holder ? site_of(stack) : NULL;
+	bool collects = host_cause_of(&waiter->stack) == CAUSE_COLLECTION ||
+			host_cause_of(&culprit->stack) == CAUSE_COLLECTION;
+	spike->python_stall = collects ? CAUSE_COLLECTION : CAUSE_GIL;
+	const char *who = thread_words(teller, waiter->lane),
+		   *site = spike->site ? site_words(teller, spike->site) : "";
+	const char *held =
+		holder && site ? arena_format(teller->texts, ", which the thread %.40s held%s%s",
+					      holder, *site ? " in " : "", site)
+			       : site;
+	return who && held
+		       ? arena_format(teller->texts, "%s while %s was " ACTIVITY_GIL "%s%s.",
+				      spike->stretch->is_timed ? "The GPU was idle"
+							       : "Nothing was launched",
+				      who, held, collects ? ", inside " ACTIVITY_COLLECTING : "")
+		       : NULL;
 }
 
 /* False for a wait for input, unless its frames show that the input was no request. */
@@ -212,10 +241,15 @@ static struct error *explain(struct teller *teller, struct spike *spike)
 	struct spike_thread own = { 0 };
 	if (spike->threads.count && spike->threads.items[0].lane == stretch->thread)
 		own = spike->threads.items[0];
+	const struct spike_thread *waiter = spike_gil_waiter(stretch, &spike->threads);
+	if (stretch->kind == STRETCH_GAP && host_cause_of(&own.stack) == CAUSE_COLLECTION)
+		spike->python_stall = CAUSE_COLLECTION;
 	if (stretch->kind == STRETCH_KERNEL)
 		TRY_ALLOC(spike->cause = tell_of_kernel(teller, spike));
 	else if (judge_gap(spike, &own))
-		TRY_ALLOC(spike->cause = tell_of_gap(teller, spike, &own));
+		TRY_ALLOC(spike->cause = waiter && spike->verdict == SPIKE_OF_JOB
+						 ? tell_of_gil(teller, spike, waiter, &own)
+						 : tell_of_gap(teller, spike, &own));
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The rare long gaps and kernels of a run, each with its cause in words. */
 #pragma once
 
+#include "report/steps/host_causes.h"
 #include "report/stretches/spike_threads.h"
 
 /* Only the first is a spike. */
@@ -17,6 +18,7 @@ struct spike {
 	enum spike_verdict verdict;
 	const char *cause;	  /* one or more sentences */
 	const struct frame *site; /* the function that stalled, or the kernel's caller; or NULL */
+	enum host_cause python_stall; /* CAUSE_GIL, CAUSE_COLLECTION or CAUSE_OTHER */
 	spike_threads threads;
 	size_t other_gpus; /* that it held up too, and that have no row for it */
 };

@@ -38,7 +38,7 @@ static struct error *read_holder(struct gil_watch *watch, const struct host_prog
 				 const struct gil_state *gil, int64_t *ret)
 {
 	*ret = 0;
-	TRY(gil_find_holder(gil, watch->pid, &watch->last_holder));
+	TRY(gil_find_holder(gil, program->process->pid, &watch->last_holder));
 	struct thread_view view;
 	if (!watch->last_holder || !thread_view_read(program->process, watch->last_holder, &view))
 		return NULL;
@@ -51,11 +51,11 @@ static struct error *read_holder(struct gil_watch *watch, const struct host_prog
 						    last_cpu_sample(watch->host, view.id), ret);
 }
 
-struct error *gil_watch_poll(struct gil_watch *watch, pid_t thread, struct gil_poll *ret)
+struct error *gil_watch_poll(struct gil_watch *watch, pid_t pid, pid_t thread, struct gil_poll *ret)
 {
 	*ret = (struct gil_poll){ 0 };
 	struct host_program program;
-	TRY(host_sampler_find(watch->host, watch->pid, &program));
+	TRY(host_sampler_find(watch->host, pid, &program));
 	struct thread_view view, after;
 	if (!program.source || !stack_source_has_python(program.source) ||
 	    !thread_view_read(program.process, thread, &view) || !view.sp)
@@ -75,4 +75,20 @@ struct error *gil_watch_poll(struct gil_watch *watch, pid_t thread, struct gil_p
 	}
 	*ret = poll;
 	return NULL;
+}
+
+struct error *gil_watch_add_holder(struct gil_watch *watch, const struct host_program *program,
+				   const struct thread_view *view, int64_t *stack_id)
+{
+	if (!*stack_id || !stack_source_has_python(program->source))
+		return NULL;
+	struct gil_state gil =
+		gil_awaited(&stack_source_reader(program->source)->python.runtime, view);
+	if (!gil.address)
+		return NULL;
+	if (!watch->copier)
+		TRY_ALLOC(watch->copier = thread_copier_new());
+	int64_t holder_id;
+	TRY(read_holder(watch, program, &gil, &holder_id));
+	return stack_tree_add_holder(watch->host->tree, holder_id, stack_id);
 }

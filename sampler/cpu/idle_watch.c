@@ -26,7 +26,7 @@ void idle_watch_init(struct idle_watch *watch, struct launch_tracker *launches,
 				      { launches->session, process_id, .has_block_stacks = probe,
 					.tree = host->tree },
 				      { launches->session, process, probe },
-				      { host, process->pid },
+				      { host },
 				      .idle_share = MOST_IDLE_SHARE };
 	launches->busy.on_gap = charge_gap;
 	launches->busy.context = watch;

@@ -189,7 +189,7 @@ struct error *thread_watch_poll_gil(struct thread_watch *watch, struct gil_watch
 			continue;
 		polls++;
 		struct gil_poll poll;
-		TRY(gil_watch_poll(gil, thread->seen_id, &poll));
+		TRY(gil_watch_poll(gil, watch->process->pid, thread->seen_id, &poll));
 		if (poll.at)
 			TRY(thread_log_add_gil_poll(log, poll));
 	}

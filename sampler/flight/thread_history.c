@@ -26,7 +26,9 @@ struct poll {
 void thread_history_init(struct thread_history *history, struct host_sampler *host,
 			 const struct stack_tree *tree)
 {
-	*history = (struct thread_history){ host, { HISTORY, MOST_CHUNKS }, { tree } };
+	*history = (struct thread_history){
+		host, { HISTORY, MOST_CHUNKS }, { tree }, .gil = { host }
+	};
 }
 
 void thread_history_deinit(struct thread_history *history)
@@ -35,6 +37,7 @@ void thread_history_deinit(struct thread_history *history)
 	stack_shares_deinit(&history->shares);
 	vec_free(&history->threads);
 	free(TAKE(history->copier));
+	gil_watch_deinit(&history->gil);
 }
 
 static int by_id(const void *a, const void *b)
@@ -94,6 +97,7 @@ static struct error *describe(struct poll *poll, const struct host_program *prog
 	(void)thread_identity_read(program->process, thread->view.id, &thread->identity);
 	int64_t stack_id;
 	TRY(take_stack(poll->history, program, thread, &stack_id));
+	TRY(gil_watch_add_holder(&poll->history->gil, program, &thread->view, &stack_id));
 	thread->event =
 		(struct stored_event){ .start_ns = poll->now,
 				       .process_id = (uint32_t)program->process_id,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sampler/cpu/host_sampler.h"
+#include "sampler/cpu/gil_watch.h"
 #include "sampler/flight/stack_shares.h"
 #include "sampler/store/event_ring.h"
 #include "sampler/threads/thread_copy.h"
@@ -29,6 +29,7 @@ struct thread_history {
 	polled_threads threads; /* of the last poll, in the order of their ids */
 
 	struct thread_copier *copier;
+	struct gil_watch gil;
 	uint64_t poll_times[REMEMBERED_POLLS], poll_count, poll_cost_ns;
 };
 

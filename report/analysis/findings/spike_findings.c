@@ -11,6 +11,8 @@ enum {
 /* Of one function, or of one kernel. */
 static bool are_alike(const struct spike *one, const struct spike *other)
 {
+	if (one->python_stall || other->python_stall)
+		return one->python_stall == other->python_stall;
 	if (one->stretch->kernel || other->stretch->kernel)
 		return one->stretch->kernel == other->stretch->kernel;
 	return one->site && other->site ? one->site->name == other->site->name
@@ -46,9 +48,12 @@ static struct error *add_cause(struct findings *findings, const struct spikes *s
 	return findings_insert(
 		findings,
 		(struct finding){
-			.kind = FINDING_SPIKE,
+			.kind = worst->python_stall == CAUSE_GIL	  ? FINDING_GIL
+				: worst->python_stall == CAUSE_COLLECTION ? FINDING_GC
+									  : FINDING_SPIKE,
 			.ns = share * findings->step.mean.ns,
 			.text = arena_format(&findings->texts, "%s %s", amount, worst->cause),
+			.remedy = remedy_for(worst->python_stall),
 			.site = worst->site,
 			.metric = stretch->kernel ? METRIC_TIME : METRIC_IDLE,
 			.share = share,

@@ -24,7 +24,7 @@ static void check_stalls(const char *options, const char *collector)
 {
 	require_root();
 	const json_t *spent = json_of(output_of(
-		"\"$GPUSAMPLE\" record %s -- /usr/bin/python3 \"$SCENES/stalls.py\" 16 gil gc lock",
+		"\"$GPUSAMPLE\" record %s -- /usr/bin/python3 \"$SCENES/stalls.py\" 12 gil gc lock",
 		options));
 	const char *idle = folded("--metric idle");
 	assert_about(
@@ -49,4 +49,27 @@ Test(python_stalls, a_hog_of_the_gil_and_a_collection_are_named)
 Test(python_stalls, without_bpf_only_the_collections_caller_is_missing)
 {
 	check_stalls("--no-bpf", "during Python's garbage collection.");
+}
+
+static void check_spike(const char *options, const char *stall, const char *cause)
+{
+	require_root();
+	output_of(
+		"env RARE=1 \"$GPUSAMPLE\" record %s -- /usr/bin/python3 \"$SCENES/stalls.py\" 1 %s",
+		options, stall);
+	assert_contains(output_of("\"$GPUSAMPLE\" spikes --json"), cause);
+	const json_t *summary = json_of(output_of("\"$GPUSAMPLE\" summary --json"));
+	assert_lacks(text_of_finding(summary, stall), "no finding of kind");
+}
+
+Test(python_stalls, a_rare_hog_is_the_cause_of_a_spike_even_without_bpf)
+{
+	check_spike(
+		"--no-bpf", "gil",
+		"was [waiting for the GIL], which the thread tokenizer held in hog (stalls.py:");
+}
+
+Test(python_stalls, so_is_a_long_collection)
+{
+	check_spike("", "gc", ", inside [garbage collection].");
 }

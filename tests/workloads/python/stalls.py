@@ -1,24 +1,27 @@
 """Keeps the GPU waiting for the GIL, for collections and for a lock, and prints how long, as JSON.
 
-The arguments are the number of steps, and which of gil, gc and lock each step has.
+The arguments are the number of steps, and which of gil, gc and lock each step has. With RARE in the
+environment, the stalls are long, and each follows a second of steady work.
 """
 
 import gc
 import json
+import os
 import sys
 import threading
 import time
 
 from launcher import library
 
-STALL = 0.05
+RARE = "RARE" in os.environ
+STALL = 0.3 if RARE else 0.05
 turn, begun = threading.Semaphore(0), threading.Semaphore(0)
 spent = {"gil": 0, "gc": 0, "lock": 0}
 
 
 def hog():
-    until = time.monotonic() + STALL
-    while time.monotonic() < until:
+    until = time.thread_time() + STALL
+    while time.thread_time() < until:
         pass
 
 
@@ -34,7 +37,10 @@ def site_gil():
 
 
 def site_gc():
+    until = time.thread_time() + (STALL if RARE else 0)
     gc.collect()
+    while time.thread_time() < until:
+        gc.collect()
 
 
 def site_lock():
@@ -51,6 +57,9 @@ library.launch(b"work", 300000)
 library.synchronize()
 for _ in range(int(sys.argv[1])):
     for name in sys.argv[2:]:
+        for _ in range(120 if RARE else 0):
+            library.launch(b"work", 10000)
+            library.synchronize()
         start = time.monotonic_ns()
         globals()[f"site_{name}"]()
         spent[name] += time.monotonic_ns() - start
