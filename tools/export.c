@@ -1,19 +1,22 @@
 #include "report/export/folded.h"
 #include "report/export/pprof.h"
 #include "report/export/speedscope.h"
+#include "report/export/trace.h"
 #include "symbolize/join/estimates.h"
 #include "tools/tools.h"
 
 static const char help[] =
-	"Usage: gpusample export [RUN...] --format folded|pprof|speedscope [OPTIONS]\n"
+	"Usage: gpusample export [RUN...] --format folded|pprof|speedscope|trace [OPTIONS]\n"
 	"Writes the stacks for other tools: folded for flamegraph.pl, pprof for go tool pprof, and\n"
 	"speedscope for that app. The last two hold every recorded metric, unless --metric names one.\n"
+	"trace is a timeline of the spikes and of a few ordinary steps, for Perfetto.\n"
 	"A RUN is a recording or a folder of them, by default gpusample.data. Several are summed.\n\n"
 	"  gpusample export --format folded | flamegraph.pl > gpu.svg\n"
 	"  gpusample export --format folded --metric samples -o samples.folded\n"
 	"  gpusample export --format pprof -o gpu.pb.gz && go tool pprof -top -lines gpu.pb.gz\n"
-	"  gpusample export --format speedscope --depth line -o gpu.speedscope.json\n\n"
-	"  --format NAME   folded, pprof or speedscope\n"
+	"  gpusample export --format speedscope --depth line -o gpu.speedscope.json\n"
+	"  gpusample export --format trace -o gpu.trace.json\n\n"
+	"  --format NAME   folded, pprof, speedscope or trace\n"
 	"  --metric NAME   time (the default), samples, launches, cpu, idle, sync or bytes; times are in ns\n"
 	"  --depth DEPTH   how far time and samples go: kernel, line, instruction or stall (the default)\n"
 	"  --interpreter-frames   keep the native frames of Python's interpreter\n"
@@ -22,17 +25,23 @@ static const char help[] =
 enum format {
 	FORMAT_FOLDED,
 	FORMAT_PPROF,
-	FORMAT_SPEEDSCOPE
+	FORMAT_SPEEDSCOPE,
+	FORMAT_TRACE
 };
 
-static const char *const formats[] = { "folded", "pprof", "speedscope", NULL };
+static const char *const formats[] = { "folded", "pprof", "speedscope", "trace", NULL };
 static const char *const depths[] = { "kernel", "line", "instruction", "stall", NULL };
 
 static int check(struct reading *reading)
 {
 	int format = reading->format ? find_word(reading->format, formats) : -1;
 	if (format < 0)
-		return usage_error("export", "export needs --format folded, pprof or speedscope");
+		return usage_error("export",
+				   "export needs --format folded, pprof, speedscope or trace");
+	reading->run.wants_events = format == FORMAT_TRACE;
+	if (format == FORMAT_TRACE && (reading->depth || reading->metric_name))
+		return usage_error("export",
+				   "a trace has events, and takes no --metric or --depth");
 	if (reading->depth && find_word(reading->depth, depths) < 0)
 		return usage_error("export",
 				   "--depth is kernel, line, instruction or stall, not '%s'",
@@ -49,6 +58,8 @@ static enum depth depth_of(const struct reading *reading)
 
 static enum bearing rests_on(const struct reading *reading)
 {
+	if (reading->run.wants_events)
+		return metric_bearing(METRIC_TIME) | metric_bearing(METRIC_CPU) | IN_STACKS;
 	bool has_all_metrics =
 		!reading->metric_name && find_word(reading->format, formats) != FORMAT_FOLDED;
 	bool enters_kernels = depth_of(reading) != DEPTH_KERNEL &&
@@ -87,9 +98,17 @@ static struct error *write_export(const struct reading *reading, FILE *out)
 	}
 }
 
+static struct error *write_trace(const struct reading *reading, FILE *out)
+{
+	return trace_write(&reading->run, out);
+}
+
 static struct error *run(struct reading *reading)
 {
-	return write_output(reading, reading->output, write_export);
+	if (!reading->run.wants_events)
+		return write_output(reading, reading->output, write_export);
+	TRY(trace_check(&reading->run));
+	return write_output(reading, reading->output, write_trace);
 }
 
 int export_main(int argc, char **argv)

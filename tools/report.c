@@ -2,6 +2,7 @@
 
 #include "base/huge_pages.h"
 #include "report/html/page.h"
+#include "report/html/page_stretches.h"
 #include "tools/tools.h"
 
 static const char help[] =
@@ -24,7 +25,9 @@ static struct analysis *analysis;
 static int check(struct reading *reading)
 {
 	reading->rows = 0;
-	reading->run.wants_steps = true;
+	reading->run.wants_steps = reading->run.wants_events = true;
+	/* With some to spare, since not every long stretch turns out to be a spike. */
+	reading->run.most_events = 3 * (size_t)MOST_PAGE_EVENTS;
 	analysis = &reading->analysis;
 	analysis_init(analysis, &reading->run);
 	page_parts_init(&parts, &reading->run);

@@ -4,6 +4,7 @@
 #include "report/analysis/findings/summary.h"
 #include "report/analysis/stalls.h"
 #include "report/html/page_health.h"
+#include "report/html/page_stretches.h"
 #include "report/html/page_tables.h"
 #include "report/output/template.h"
 #include "report/tables/info.h"
@@ -74,7 +75,8 @@ static json_t *findings_json(const struct summary *summary)
 		const struct frame *site =
 			finding->site ?: &(struct frame){ .name = "", .file = "" };
 		json_push(&list,
-			  json_pack("{so ss? so sf sI ss so so so}", "text",
+			  json_pack("{si so ss? so sf sI ss so so so}", "stretch",
+				    page_stretch_id(summary->findings.run, finding->spike), "text",
 				    json_text(finding->text), "remedy", finding->remedy, "command",
 				    json_text(finding->command), "share", finding->share, "rank",
 				    (json_int_t)(finding->gpu ? finding->gpu->rank : -1), "metric",
@@ -118,6 +120,7 @@ struct error *page_write(struct analysis *analysis, struct page_parts *parts, en
 	TRY(page_frames_name(&frames));
 	TRY(page_add_shares(&frames, parts));
 	TRY(page_add_kernels(&frames, analysis, parts));
+	TRY(page_add_stretches(&frames, parts->run));
 	CLEANUP(summary_deinit) struct summary summary;
 	TRY(summary_init(&summary, parts->run));
 	AUTO_JSON json_t *head = head_json(parts, &summary, frames.files, metric);

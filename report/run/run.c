@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/run/run_files.h"
 #include "report/run/time_range.h"
+#include "report/stretches/trim.h"
 #include "symbolize/join/estimates.h"
 #include "symbolize/join/gpu_usage.h"
 #include "symbolize/join/join.h"
@@ -67,6 +68,8 @@ static struct error *add_file(struct run *run, const char *path, bool may_leave_
 			&run->stretches, recording, run->recordings.count - 1,
 			&(struct stretch_choice){ keeps_stretch, &run->filter, run->wants_events },
 			&run->profile));
+	if (run->most_events)
+		TRY(run_stretches_trim(&run->stretches, run->most_events, run->recordings.count));
 	time_range_finish(recording);
 	TRY(gpu_spans_add(&run->spans, recording));
 	return recording_shrink(recording);

@@ -145,7 +145,8 @@ static struct error *add_event(struct loader *loader, const struct stored_event 
 			       .cpu_ns = stored->kind == EVENT_THREAD
 						 ? MIN(stored->cpu_ns, stored->duration_ns)
 						 : 0,
-			       .launch = NO_LAUNCH };
+			       .launch = NO_LAUNCH,
+			       .correlation = stored->correlation };
 	struct lane_key lane = { .process_id = stored->process_id, .id = stored->lane };
 	TRY(name_event(loader, stored, &event, &lane));
 	TRY(find_stack(loader, stored->stack_id, event.kernel, &event.stack));

@@ -42,6 +42,7 @@ struct event {
 	uint64_t bytes;
 	uint64_t cpu_ns; /* of EVENT_THREAD */
 	uint32_t launch; /* of a kernel or transfer: its launch's index in `events`, or NO_LAUNCH */
+	uint32_t correlation; /* CUPTI's number of a launch, which wraps; 0 if unknown */
 };
 
 struct kept_stretch {
@@ -55,6 +56,7 @@ struct kept_stretch {
 	/* In the order of their starts. Those that overlap an end of the stretch are whole. */
 	VEC(struct event) events;
 	uint64_t omitted_events; /* of the time around the spike, for want of room */
+	bool is_trimmed;	 /* it has only the events that explain a spike (trim.h) */
 
 	/* The gap or the kernel. An ordinary stretch has its own bounds here. */
 	uint64_t at_ns, duration_ns;

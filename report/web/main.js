@@ -19,6 +19,8 @@ import { KernelTable } from "./views/kernels.js";
 import { ModuleTable } from "./views/modules.js";
 import { showPanel } from "./views/panel.js";
 import { SourceView } from "./views/source.js";
+import { SpikeMarks } from "./views/spike_marks.js";
+import { StretchView } from "./views/stretch.js";
 import { showSummary } from "./views/summary.js";
 import { Timeline } from "./views/timeline.js";
 
@@ -64,6 +66,8 @@ export class Page {
 		this.source = new SourceView(this);
 		this.modules = new ModuleTable(this);
 		this.timeline = new Timeline(profile, this.navigate, (range) => filterOptionsText(profile, this.state, range));
+		this.stretch = new StretchView(this);
+		this.spikeMarks = new SpikeMarks(this);
 		this.controls = new Controls(this);
 		window.addEventListener("popstate", () => this.showAddress());
 	}
@@ -236,6 +240,8 @@ export class Page {
 		if (this.state.tab === "kernels") this.table.show();
 		if (this.state.tab === "source") this.source.show();
 		if (this.state.tab === "modules") this.modules.show();
+		if (this.state.tab === "stretch") this.stretch.show();
+		this.spikeMarks.show();
 	}
 }
 

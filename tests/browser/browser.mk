@@ -4,3 +4,5 @@ $(TESTS)/report_kernel.cubin: tests/bench/report_kernel.cu
 
 .PHONY: bench-needs-report
 bench-needs-report: $(TESTS)/report_kernel.cubin
+
+.PHONY: bench-needs-timeline

@@ -12,6 +12,7 @@ mkdir -p "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/scenes.py" "$SCENES"
 PYTHONPATH=$tests/../bench python3 -B "$tests/job_scene.py" "$SCENES/job"
 PYTHONPATH=$tests/../bench python3 -B "$tests/model_scene.py" "$SCENES/model"
+PYTHONPATH=$tests/../bench python3 -B "$tests/stretch_scene.py" "$SCENES/stretches"
 "$GPUSAMPLE" import "$build/tests/targets/relative.csv" --cubin "$build/tests/targets/relative.cubin" -o "$SCENES/helper.data"
 
 if [ "$(id -u)" = 0 ]; then
@@ -32,4 +33,4 @@ else
 	echo "The tests on the demo's report are skipped, because $reason"
 	printf 'browser/demo\t%s\n' "$reason" >>"${SKIPPED:-/dev/null}"
 fi
-node --test "$tests/colors.test.js" "$tests/page.test.js" "$tests/agreement.test.js" "$tests/modules.test.js"
+node --test "$tests/colors.test.js" "$tests/page.test.js" "$tests/agreement.test.js" "$tests/modules.test.js" "$tests/stretches.test.js"

@@ -1,5 +1,5 @@
-// Times a report for tests/bench/bench_report.py, and prints milliseconds as JSON.
-// Usage: node speed.js PAGE
+// Times a report for tests/bench/bench_report.py and bench_timeline.py, and prints milliseconds as JSON.
+// Usage: node speed.js PAGE [timeline]
 "use strict";
 
 const { launchBrowser, newLaptopPage, withReport } = require("./browser.js");
@@ -32,13 +32,34 @@ async function timeZooms() {
 	return times;
 }
 
+/** In the page: opening the longest spike, and then each zoom and pan, until the canvas has its pixels. */
+async function timeTimeline() {
+	const { document, requestAnimationFrame, performance, KeyboardEvent } = globalThis;
+	const times = [];
+	const time = async (action) => {
+		await new Promise((resolve) => requestAnimationFrame(resolve));
+		const start = performance.now();
+		action();
+		document.getElementById("lanes-canvas").getContext("2d").getImageData(0, 0, 1, 1);
+		times.push(performance.now() - start);
+	};
+	await time(() => document.getElementById("tab-stretch").click());
+	const press = (key) => time(() => document.getElementById("lanes").dispatchEvent(new KeyboardEvent("keydown", { key, shiftKey: true })));
+	for (let i = 0; i < 15; i++) for (const key of ["+", "ArrowLeft", "ArrowLeft"]) await press(key);
+	for (let i = 0; i < 15; i++) await press("-");
+	return times;
+}
+
 async function main() {
 	const browser = await launchBrowser();
 	try {
 		await withReport(await newLaptopPage(browser), process.argv[2], async (page) => {
 			const open = await page.evaluate(() => new Promise((resolve) => globalThis.requestAnimationFrame(() => setTimeout(() => resolve(performance.now())))));
-			const times = (await page.evaluate(timeZooms)).sort((a, b) => a - b);
-			console.log(JSON.stringify({ open, zooms: times.length, medianZoom: times[times.length >> 1], slowestZoom: times.at(-1) }));
+			const isTimeline = process.argv[3] === "timeline";
+			const times = await page.evaluate(isTimeline ? timeTimeline : timeZooms);
+			const openStretch = isTimeline ? times.shift() : undefined;
+			times.sort((a, b) => a - b);
+			console.log(JSON.stringify({ open, openStretch, zooms: times.length, medianZoom: times[times.length >> 1], slowestZoom: times.at(-1) }));
 		});
 	} finally {
 		await browser.close();

@@ -31,7 +31,8 @@ struct finding {
 	const char *arguments;	     /* of the gpusample command that shows more, without filters */
 	const struct gpu_steps *gpu; /* if it is one GPU's */
 	const struct frame *site;    /* may be NULL */
-	enum metric metric;	     /* the one in which it shows */
+	const struct kept_stretch *spike; /* the longest, if it is about spikes */
+	enum metric metric;		  /* the one in which it shows */
 	/* findings_add fills these in. */
 	double share;
 	const char *command;

@@ -55,6 +55,7 @@ static struct error *add_cause(struct findings *findings, const struct spikes *s
 			.text = arena_format(&findings->texts, "%s %s", amount, worst->cause),
 			.remedy = remedy_for(worst->python_stall),
 			.site = worst->site,
+			.spike = stretch,
 			.metric = stretch->kernel ? METRIC_TIME : METRIC_IDLE,
 			.share = share,
 			.command = arena_format(&findings->texts, "gpusample spikes%s%s%s",

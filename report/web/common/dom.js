@@ -181,3 +181,16 @@ export function onChoice(id, action) {
 	const select = /** @type {HTMLSelectElement} */ (byId(id));
 	select.addEventListener("change", () => action(select.value));
 }
+
+/**
+ * Beside a point, and within the window.
+ * @param {number} x
+ * @param {number} y
+ */
+export function placeTooltip(x, y) {
+	const tooltip = byId("tooltip");
+	const gap = 14;
+	const fitsBelow = y + gap + tooltip.offsetHeight <= window.innerHeight;
+	tooltip.style.left = `${Math.max(0, Math.min(x + gap, window.innerWidth - tooltip.offsetWidth - gap))}px`;
+	tooltip.style.top = `${Math.max(0, fitsBelow ? y + gap : y - gap - tooltip.offsetHeight)}px`;
+}

@@ -11,13 +11,14 @@
 //   shapes                           kernel, grid, block, registers, shared bytes, launches, time, least blocks of a pool
 //   kernels                          JSON
 //
-// code.js, own_rows.js and modules.js describe the rest. A share is the part of a kernel that one stack launched.
+// code.js, own_rows.js, modules.js and stretches.js describe the rest. A share is the part of a kernel that one stack launched.
 
 import { groupBy, lazy, remember } from "../common/util.js";
 import { Code } from "./code.js";
 import { NumberReader, countNumbers, decodeText, varianceOf } from "./columns.js";
 import { RowClasses } from "./own_rows.js";
 import { assignStallColors } from "./stall_mix.js";
+import { Stretches } from "./stretches.js";
 
 /** @import { Metric } from "../common/format.js" */
 /** @import { Columns } from "./columns.js" */
@@ -112,7 +113,7 @@ import { assignStallColors } from "./stall_mix.js";
  */
 
 /** @typedef {{metric: Metric, function: string, file: string, line: number, rank: number}} Subject What a sentence names: a function of the host or "", and a rank or -1. */
-/** @typedef {Subject & {text: string, remedy: string | null, command: string, share: number}} JobFinding */
+/** @typedef {Subject & {text: string, remedy: string | null, command: string, share: number, stretch: number}} JobFinding */
 
 /**
  * @typedef {object} Head
@@ -181,6 +182,7 @@ export class Profile {
 		this.ownStacks = lazy(() => this.withoutLibraries());
 		this.shapes = lazy(() => groupBy(this.readShapes(), (shape) => shape.kernel));
 		this.stallColors = assignStallColors(head.stalls, this.code.waited);
+		this.stretches = new Stretches(this);
 	}
 
 	/** @returns {NamedFunction[]} */

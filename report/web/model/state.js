@@ -8,7 +8,7 @@ import { STEPS_BELOW_LINE } from "./tree.js";
 
 /**
  * @typedef {object} ViewState
- * @property {"graph" | "kernels" | "source" | "modules"} tab
+ * @property {"graph" | "kernels" | "source" | "modules" | "stretch"} tab
  * @property {Metric} metric
  * @property {"kernel" | "line" | "instruction" | "stall"} depth
  * @property {boolean} inverted
@@ -31,6 +31,9 @@ import { STEPS_BELOW_LINE } from "./tree.js";
  * @property {string} kernel An index, as are the next two; or empty.
  * @property {string} line
  * @property {string} instruction
+ * @property {string} stretch An index, as is the next; or empty.
+ * @property {string} event
+ * @property {string} span The part of the stretch that is in view, in nanoseconds.
  */
 
 /** @typedef {(changes: Partial<ViewState>, options?: {replace?: boolean}) => void} Navigate With `replace`, Back passes over it. */
@@ -44,7 +47,7 @@ export function firstState(profile) {
 		...{ tab: "graph", metric: profile.head.metric, depth: "stall" },
 		...{ inverted: false, mine: false, byStall: false, caused: false, notIssued: false, brief: false },
 		...{ search: "", process: "", rank: "", gpu: "", time: "", pivot: "", zoom: "", frame: "", sort: "", kernel: "", line: "", instruction: "" },
-		...{ mergeLayers: false, module: "" },
+		...{ mergeLayers: false, module: "", stretch: "", span: "", event: "" },
 	};
 }
 
@@ -62,7 +65,7 @@ export function stateFromHash(profile, hash) {
 	const isAmong = (words) => (text) => words.includes(text);
 	/** @type {Record<string, (text: string) => boolean>} */
 	const checks = {
-		tab: isAmong(["graph", "kernels", "source", ...(profile.columns("stack_modules").length ? ["modules"] : [])]),
+		tab: isAmong(["graph", "kernels", "source", ...(profile.columns("stack_modules").length ? ["modules"] : []), ...(profile.stretches.list.length ? ["stretch"] : [])]),
 		metric: isAmong(profile.metrics),
 		depth: isAmong(Object.keys(STEPS_BELOW_LINE)),
 		pivot: isIndexBelow(2 ** 31),

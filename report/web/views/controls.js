@@ -14,7 +14,7 @@ import { PlaceLists } from "./places.js";
 /** @type {Map<string, Switch>} By key. Each has a button with its name for an id. */
 const SWITCHES = new Map([["i", "inverted"], ["o", "mine"], ["c", "byStall"], ["w", "caused"], ["u", "notIssued"], ["s", "brief"], ["l", "mergeLayers"]]);
 /** @type {ViewState["tab"][]} */
-const TABS = ["graph", "kernels", "source", "modules"];
+const TABS = ["graph", "kernels", "source", "modules", "stretch"];
 /** @type {ViewState["depth"][]} */
 export const DEPTHS = ["kernel", "line", "instruction", "stall"];
 
@@ -25,7 +25,8 @@ export class Controls {
 		this.page = page;
 		this.input = /** @type {HTMLInputElement} */ (byId("search"));
 		this.help = /** @type {HTMLDialogElement} */ (byId("help"));
-		this.tabs = TABS.filter((tab) => (tab === "modules" ? page.modules.tree.modules.length > 0 : tab !== "source" || profile.metrics.includes("samples")));
+		const hasData = { graph: true, kernels: true, source: profile.metrics.includes("samples"), modules: page.modules.tree.modules.length > 0, stretch: profile.stretches.list.length > 0 };
+		this.tabs = TABS.filter((tab) => hasData[tab]);
 		for (const tab of TABS) {
 			byId(`tab-${tab}`).hidden = !this.tabs.includes(tab);
 			byId(`tab-${tab}`).addEventListener("click", () => navigate({ tab }));
@@ -86,7 +87,7 @@ export class Controls {
 	/** @param {ViewState["tab"]} tab */
 	goToTab(tab) {
 		this.page.navigate({ tab });
-		const stops = byId(tab).querySelectorAll(".frame[tabindex='0'], .opener, [role=listbox]");
+		const stops = byId(tab).querySelectorAll(".frame[tabindex='0'], .opener, [role=listbox], #lanes");
 		/** @type {HTMLElement[]} */ ([...stops]).find((stop) => stop.offsetParent)?.focus({ preventScroll: true });
 	}
 

@@ -1,7 +1,7 @@
 // Draws the flame graph, and handles the pointer and the keys in it. Frames that are wide enough for
 // a name are buttons. The many narrow ones are one SVG path for each colour.
 
-import { byId, make, plainText } from "../common/dom.js";
+import { byId, make, placeTooltip, plainText } from "../common/dom.js";
 import { TRACED_METRICS, counted, fitName, formatShare, marked } from "../common/format.js";
 import { certaintyOf, formatAmount } from "../model/estimate.js";
 import { KEY, keyIndex, keyType, kindLabel, kindOf, namesOf } from "../model/names.js";
@@ -293,9 +293,6 @@ export class FlameGraph {
 		tooltip.hidden = !frame;
 		if (!frame || !view) return;
 		tooltip.replaceChildren(...this.describe(view, frame));
-		const gap = 14;
-		const fitsBelow = y + gap + tooltip.offsetHeight <= window.innerHeight;
-		tooltip.style.left = `${Math.max(0, Math.min(x + gap, window.innerWidth - tooltip.offsetWidth - gap))}px`;
-		tooltip.style.top = `${Math.max(0, fitsBelow ? y + gap : y - gap - tooltip.offsetHeight)}px`;
+		placeTooltip(x, y);
 	}
 }

@@ -69,7 +69,8 @@ export function showSummary(page) {
 	if (verdict.gpus.length > 1) byId("busy").append(...busyMeters(verdict.gpus));
 	byId("step").textContent = step;
 	for (const finding of findings) {
-		const link = makeButton("link text", () => page.showSubject(finding), finding.text);
+		const spike = page.profile.stretches.list.find(({ id }) => id === finding.stretch);
+		const link = makeButton("link text", () => (spike ? page.stretch.open(spike) : page.showSubject(finding)), finding.text);
 		const advice = [finding.text, finding.remedy, finding.command].filter(Boolean).join("\n");
 		const share = titled(make("strong", "number", formatShare(finding.share, 1)), "The share of the run that a fix could win");
 		byId("leads").append(make("li", "", share, titled(link, advice)));
