@@ -197,6 +197,13 @@ static int by_siblings_and_total(const void *a, const void *b)
 		       ?: COMPARE(left->total.all.value, right->total.all.value);
 }
 
+/* A launch in backward is drawn along with its origin, so the errors of the two passes add up. */
+static double deviation_of(const struct pass_amounts *amounts)
+{
+	return sqrt(amounts->all.variance +
+		    2 * sqrt(amounts->forward.variance * amounts->backward.variance));
+}
+
 /* `siblings` are in rising order. Of an even number, the lower middle one is the typical one. */
 static void compare_siblings(struct label_node **siblings, size_t count, uint64_t whole_total)
 {
@@ -208,7 +215,7 @@ static void compare_siblings(struct label_node **siblings, size_t count, uint64_
 		node->times_typical = (double)node->total.all.value / typical;
 		node->is_slow = node->times_typical >= SLOW_RATIO &&
 				excess >= SLOW_SHARE * (double)whole_total &&
-				excess > SLOW_DEVIATIONS * sqrt(node->total.all.variance);
+				excess > SLOW_DEVIATIONS * deviation_of(&node->total);
 	}
 }
 

@@ -143,6 +143,15 @@ Test(label_tree, a_layer_within_the_noise_is_not_called_slow)
 	assert_contains(table_text(0, false), "~5.9%");
 }
 
+Test(label_tree, nor_is_one_whose_two_passes_may_err_together)
+{
+	const struct frame *odd_one = MODULE("layers.17.fc2 (Linear)");
+	struct amount half = { 200, 60 * 60, true };
+	assert_ok(label_tree_add(&tree, STACK(odd_one, BACKWARD), half, 1));
+	add_layers(half);
+	assert_lacks(table_text(0, false), "<-");
+}
+
 Test(label_tree, ranges_nest_as_on_the_stack)
 {
 	tree.kind = FRAME_RANGE;
