@@ -100,7 +100,7 @@ static struct error *mark_frames(struct backward_linker *linker, const struct st
 		    store->python.frames.items[python].location_id == frame->location_id) {
 			const struct python_frame *found = &store->python.frames.items[python++];
 			frame->is_python = true;
-			frame->runs_forward = found->is_module || found->is_checkpointing;
+			frame->runs_forward = found->runs_forward;
 			continue;
 		}
 		size_t next = native;

@@ -17,7 +17,7 @@ enum function_kind function_kind_of(const char *name, const char *file)
 	if (in_torch && strcmp(path_base(file), "module.py") == 0 && is_call(own))
 		return FUNCTION_CALL;
 	if (strcmp(own, "forward") == 0 || strcmp(own, "__call__") == 0)
-		return FUNCTION_METHOD;
+		return FUNCTION_FORWARD;
 	if (in_torch || (starts_with(own, "__") && ends_with(own, "__")))
 		return FUNCTION_UPKEEP;
 	/* Before the last dot stands a class, or "<locals>". */
@@ -71,8 +71,8 @@ struct error *module_walk_step(struct module_walk *walk, enum function_kind kind
 		walk->is_in_upkeep =
 			module_class_of(&walk->modules->classes, argument.type) != NULL;
 	struct module_node *node = NULL;
-	if (argument.address &&
-	    (kind == FUNCTION_CALL || (kind == FUNCTION_METHOD && !walk->is_in_upkeep)))
+	bool is_method = kind == FUNCTION_FORWARD || kind == FUNCTION_METHOD;
+	if (argument.address && (kind == FUNCTION_CALL || (is_method && !walk->is_in_upkeep)))
 		TRY(module_tree_find(walk->modules, walk->snapshot, argument, walk->current,
 				     &node));
 	/* Without an argument, it goes on with the call that the frame above it began. */

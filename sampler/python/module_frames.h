@@ -9,7 +9,9 @@ enum function_kind {
 	FUNCTION_PLAIN,
 	/* Module._call_impl and its kin, whose place the module's frame takes. */
 	FUNCTION_CALL,
-	/* Such as forward or generate, which may be called directly. */
+	/* forward or __call__, which may be called directly. */
+	FUNCTION_FORWARD,
+	/* Such as generate, or a hook. */
 	FUNCTION_METHOD,
 	/* Such as __init__ or to. Neither it nor the methods that it uses are the model's work. */
 	FUNCTION_UPKEEP

@@ -401,11 +401,12 @@ static struct error *add_frames(const struct reading *reading)
 		if (step.location_id)
 			store->frames.items[--first] =
 				(struct python_frame){ step.location_id, call->anchor,
-						       .is_module = true };
+						       .runs_forward = call->location.kind !=
+								       FUNCTION_METHOD };
 		if (!step.hides_function)
 			store->frames.items[--first] =
 				(struct python_frame){ call->location.id, call->anchor,
-						       .is_checkpointing =
+						       .runs_forward =
 							       call->location.is_checkpointing };
 	}
 	store->frames.count = room - first;

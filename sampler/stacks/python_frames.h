@@ -11,8 +11,8 @@ struct python_frame {
 	int64_t location_id;
 	/* An address within the native frame that runs this one; 0 if that is not known. */
 	uint64_t anchor;
-	/* It stands for a call of one of PyTorch's modules; or its file is checkpoint*. */
-	bool is_module, is_checkpointing;
+	/* It stands for a module's call or its forward, or its file is checkpoint*. */
+	bool runs_forward;
 };
 
 /* Shared by all processes. All zeroes but the tree is ready. */
