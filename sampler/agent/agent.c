@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/packet.h"
 #include "base/util.h"
+#include "sampler/agent/autograd/origins.h"
 #include "sampler/agent/cupti/modules.h"
 #include "sampler/agent/hooks/callback.h"
 #include "sampler/agent/hooks/nvtx.h"
@@ -215,6 +216,7 @@ static bool begin_recording(bool attached_late)
 		control_request_stop();
 		return true;
 	}
+	origins_find_library();
 	exit_handler_renew(EXIT_GUARDS_AGENT);
 	if (control_begin(agent_callback, nvtx_is_followed()))
 		exit_handler_renew(EXIT_GUARDS_CUPTI);
@@ -255,6 +257,7 @@ static void *run(void *must_begin)
 	while (serve_recorder()) {
 		if (shared->stop_requested)
 			control_request_stop();
+		origins_find_library();
 		(void)control_tick(number);
 	}
 	control_request_stop();

@@ -33,6 +33,8 @@ struct autograd_layout {
 struct autograd_area {
 	_Atomic uint32_t state;
 	struct autograd_layout layout;
+	/* The loader's number for that block. The agent writes it, and 0 is none. */
+	_Atomic uint64_t tls_module;
 	/* For nodes that need more than their shape's chance. The recorder adds, the agent takes.
 	 */
 	_Alignas(64) _Atomic int32_t spare_stacks;

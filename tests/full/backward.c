@@ -79,6 +79,18 @@ Test(backward, with_every_stack_no_launch_stands_under_a_wrong_module)
 		cr_assert_gt(matching_total(lines, stacks[i]), 0, "%s", stacks[i]);
 }
 
+Test(backward, a_hook_is_no_recomputation_and_a_launch_needs_no_lock_of_the_loader)
+{
+	require_root();
+	output_of("\"$GPUSAMPLE\" record --stacks all -- " PYTHON " \"$MODELS/hooked.py\"");
+	const char *lines = folded("--metric launches");
+	cr_assert_gt(matching_total(lines, ";\\[backward\\] AddmmBackward0;.*;Hooked;Hooked.keep "),
+		     0);
+	assert_lacks(lines, "[recomputed]");
+	cr_assert_gt(matching_total(lines, ";step_beside_loader .*;\\[backward\\] AddmmBackward0;"),
+		     0);
+}
+
 /* The margins are for a short recording on a loaded machine. make accuracy-modules has the real
  * ones. */
 Test(backward, so_it_does_with_drawn_stacks_after_an_attach_without_ebpf)

@@ -47,22 +47,33 @@ static int find_module(struct dl_phdr_info *library, size_t size, void *module_r
 	return 1;
 }
 
+/*
+ * A launching thread may hold the GIL, for which the owner of the loader's lock may wait:
+ * threadpoolctl gives dl_iterate_phdr a callback in Python.
+ */
+void origins_find_library(void)
+{
+	if (!is_active() || area()->tls_module)
+		return;
+	unsigned long module = 0;
+	dl_iterate_phdr(find_module, &module);
+	if (module)
+		area()->tls_module = module;
+	else
+		area()->state = AUTOGRAD_REFUTED;
+}
+
 /* The library has unique symbols, so it is never unloaded, and the block stays where it is. */
 OUT_OF_LINE static bool start_thread(struct origin_tracker *tracker)
 {
 	const struct autograd_layout layout = area()->layout;
-	struct tls_index index = { 0 };
-	int saved_errno = errno;
-	dl_iterate_phdr(find_module, &index.module);
-	const char *block = index.module && layout.load_bias ? __tls_get_addr(&index) : NULL;
-	errno = saved_errno;
+	struct tls_index index = { area()->tls_module };
 	/* If the recording has just ended, the layout may be the zeroes of a closed channel. */
-	if (!is_active())
+	if (!index.module || !is_active())
 		return false;
-	if (!block) {
-		area()->state = AUTOGRAD_REFUTED;
-		return false;
-	}
+	int saved_errno = errno;
+	const char *block = __tls_get_addr(&index);
+	errno = saved_errno;
 	*tracker = (struct origin_tracker){
 		.recording = recording.number,
 		.next_node = (const void *)(block + layout.next_node),

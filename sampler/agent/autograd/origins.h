@@ -8,6 +8,11 @@
 #include "bpf/snapshot_autograd.h"
 #include "sampler/agent/runtime/origin_tracker.h"
 
+/*
+ * Looks for the library that the recorder has described, unless it is found. Until then no launch
+ * is followed. It takes the loader's lock, and so is not for the path of a launch.
+ */
+void origins_find_library(void);
 /* Its level is 0, and it is drawn, for a launch that depends on no other. */
 union origin origins_look(struct origin_tracker *tracker);
 /*
