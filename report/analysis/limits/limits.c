@@ -10,7 +10,7 @@
 /* Kernels that are written to fill the GPU once may still leave a few SMs out. */
 #define SMALL_GRID_SHARE 0.75
 #define THIN_GRID_WAVES 0.5
-/* On real GPUs the implied warps come out up to an eighth above the resident ones. */
+/* On real GPUs the implied warps come out up to 13% above the resident ones. */
 #define IMPLIED_WARPS_SLACK 1.15
 /* Of all cycles. */
 #define ISSUE_BOUND 0.8
@@ -176,7 +176,7 @@ static void find_issue_share(struct limits *limits)
 	limits->is_inconsistent = selected < fewest - 3 * sqrt(fewest);
 }
 
-/* With fewer issuing samples than this, the mix is too rough to say how busy a pipe is. */
+/* With few issuing samples, the mix is too rough to say how busy a pipe is. */
 static void find_busy_pipes(struct limits *limits)
 {
 	if (limits->is_inconsistent || limits->selected < LIMITS_LEAST_SAMPLES)

@@ -85,8 +85,8 @@ export function showCodeDetail(page, code, site, instruction) {
 	const calls = instruction < 0 && instructions.some((i) => code.scope.siteOf(i) !== site) ? ", with what it calls" : "";
 	const amount = `${marked(formatValue(value, "samples"), estimated)}, ${marked(formatShare(value, code.total), estimated)} of the kernel${calls}`;
 	const columns = [
-		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : []), ...loopSection(page, code, code.hottestOf(instructions) ?? -1)],
-		[...inlineSection(page, code, site, instructions), ...callerSection(page, code.kernel, 1)],
+		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : [])],
+		[...inlineSection(page, code, site, instructions), ...callerSection(page, code.kernel, 1), ...loopSection(page, code, code.hottestOf(instructions) ?? -1)],
 		[...[page.state.caused, !page.state.caused].flatMap((asCause) => waitSection(page, code, instructions, asCause)), ...adviceSection(page, code.kernel)],
 	];
 	refill(byId("code-detail"), columns.map((content) => make("div", "", ...content)));
