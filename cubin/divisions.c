@@ -7,15 +7,15 @@
 #define PTX_SECTION ".nv_debug_ptx_txt"
 
 /* The approximate forms are quick, and so is a whole number's division by a constant. */
-static bool is_slow_division(const char *statement)
+static enum division_kind slow_division_in(const char *statement)
 {
 	statement += strspn(statement, " \t");
 	if (starts_with(statement, "div.r") || starts_with(statement, "rcp.r"))
-		return true;
+		return DIVISION_OF_FLOATS;
 	bool is_whole = starts_with(statement, "div.s") || starts_with(statement, "div.u") ||
 			starts_with(statement, "rem.");
 	const char *divisor = strrchr(statement, ',');
-	return is_whole && divisor && strchr(divisor, '%');
+	return is_whole && divisor && strchr(divisor, '%') ? DIVISION_OF_INTEGERS : DIVISION_NONE;
 }
 
 /* Each line of the text ends in a zero byte. Only linked cubins name the section that holds it. */
@@ -29,8 +29,13 @@ static struct error *read_statements(struct cubin_divisions *divisions, const ch
 	struct cursor text = cursor_over(data->d_buf, data->d_size);
 	for (uintptr_t line = 1; !text.failed; line++) {
 		uintptr_t key[] = { (uintptr_t)file, line };
-		if (is_slow_division(cursor_string(&text)))
-			TRY_ALLOC(table_put(&divisions->statements, key, sizeof(key), 0, NULL));
+		enum division_kind kind = slow_division_in(cursor_string(&text));
+		if (!kind)
+			continue;
+		enum division_kind *known =
+			table_put(&divisions->statements, key, sizeof(key), sizeof(kind), NULL);
+		TRY_ALLOC(known);
+		*known = kind;
 	}
 	return NULL;
 }
@@ -61,16 +66,16 @@ static bool only_computes(const uint8_t *instruction, unsigned architecture)
 	       (unit == UNIT_OTHER && !strstr(sass_opcode_name(instruction, architecture), "LDC"));
 }
 
-bool cubin_divides_at(const struct cubin_divisions *divisions, const struct cubin_function *owner,
-		      uint64_t offset)
+enum division_kind cubin_divides_at(const struct cubin_divisions *divisions,
+				    const struct cubin_function *owner, uint64_t offset)
 {
 	const struct cubin *cubin = divisions->ptx.cubin;
 	const uint8_t *instruction = cubin_instruction(cubin, owner->section, offset);
 	if (!instruction || !table_count(&divisions->statements))
-		return false;
+		return DIVISION_NONE;
 	struct cubin_frame frames[CUBIN_MAX_FRAMES];
 	cubin_lines_lookup(&divisions->ptx, owner, offset, frames);
 	uintptr_t key[] = { (uintptr_t)frames[0].file, frames[0].line };
-	return table_find(&divisions->statements, key, sizeof(key)) &&
-	       only_computes(instruction, cubin->architecture);
+	const enum division_kind *kind = table_find(&divisions->statements, key, sizeof(key));
+	return kind && only_computes(instruction, cubin->architecture) ? *kind : DIVISION_NONE;
 }

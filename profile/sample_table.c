@@ -335,7 +335,7 @@ static struct error *parse_stall(struct parser *parser, const char **ret, bool *
 		{ "lg", "lg_throttle" },	  { "tex", "tex_throttle" },
 		{ "no_inst", "no_instructions" }, { "no_instruction", "no_instructions" },
 		{ "dispatch", "dispatch_stall" }, { "imc", "imc_miss" },
-		{ "sleep", "sleeping" },
+		{ "sleep", "sleeping" },	  { "gmma", "warpgroup_arrive" },
 	};
 	static const char twin[] = "_not_issued", stalled[] = "stalled_", stall[] = "stall_";
 	char whole[LONGEST_NAME];

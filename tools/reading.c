@@ -25,6 +25,7 @@ static const struct option all_options[] = {
 	{ "csv", no_argument, NULL, 'c' },
 	{ "merge-layers", no_argument, NULL, 'L' },
 	{ "all", no_argument, NULL, 'a' },
+	{ "brief", no_argument, NULL, 'B' },
 	{ "sass-limit", required_argument, NULL, 's' },
 	{ "fail-above", required_argument, NULL, 'F' },
 	{ "min-share", required_argument, NULL, 'S' },
@@ -116,6 +117,9 @@ static int take_option(struct reading *reading, char **argv, int option)
 		return GO_ON;
 	case 'a':
 		reading->all = true;
+		return GO_ON;
+	case 'B':
+		reading->brief = true;
 		return GO_ON;
 	case 's':
 		reading->sass_limit_ns = 0;

@@ -47,7 +47,7 @@ struct reading {
 	const char *const *paths; /* ends with NULL */
 	size_t path_count;
 	const char *metric_name, *output, *format, *depth, *by;
-	bool json, csv, open, all, has_rows, has_gate, has_min_share, merges_layers;
+	bool json, csv, open, all, brief, has_rows, has_gate, has_min_share, merges_layers;
 	double fail_above, min_share; /* as fractions */
 	size_t rows;
 	uint64_t sass_limit_ns;

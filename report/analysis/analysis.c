@@ -24,6 +24,14 @@ struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run 
 	return NULL;
 }
 
+struct error *kernel_analysis_advise(struct kernel_analysis *analysis,
+				     const struct step_shares *shares)
+{
+	return advice_init(&analysis->advice,
+			   &(struct advice_sources){ &analysis->blame, &analysis->limits,
+						     &analysis->loops, shares });
+}
+
 void kernel_analysis_deinit(struct kernel_analysis *analysis)
 {
 	advice_deinit(&analysis->advice);
@@ -34,6 +42,7 @@ void kernel_analysis_deinit(struct kernel_analysis *analysis)
 void analysis_init(struct analysis *analysis, struct run *run)
 {
 	*analysis = (struct analysis){ run };
+	run->wants_steps = true;
 	run->wants_launch_configs = true;
 }
 
@@ -120,8 +129,9 @@ struct error *analysis_finish(struct analysis *analysis, size_t limit, uint64_t 
 		TRY(kernel_analysis_init(kernel, analysis->run, kernel->kernel));
 	if (sass_limit_ns)
 		TRY(add_texts(analysis, sass_limit_ns));
+	TRY(step_shares_init(&analysis->shares, analysis->run));
 	vec_each(kernel, &analysis->kernels)
-		TRY(advice_init(&kernel->advice, &kernel->blame, &kernel->limits.small_grids));
+		TRY(kernel_analysis_advise(kernel, &analysis->shares));
 	return NULL;
 }
 
@@ -130,4 +140,5 @@ void analysis_deinit(struct analysis *analysis)
 	vec_each(kernel, &analysis->kernels)
 		kernel_analysis_deinit(kernel);
 	vec_free(&analysis->kernels);
+	step_shares_deinit(&analysis->shares);
 }

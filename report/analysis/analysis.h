@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "report/analysis/advice.h"
+#include "report/analysis/advice/advice.h"
 #include "report/analysis/limits/kernel_loops.h"
 #include "report/run/run.h"
 
@@ -20,11 +20,15 @@ struct kernel_analysis {
  */
 struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run *run,
 				   const struct kernel *kernel);
+/* Adds the advice, which quotes the SASS text that is there by then. */
+struct error *kernel_analysis_advise(struct kernel_analysis *analysis,
+				     const struct step_shares *shares);
 /* Accepts all zeroes. */
 void kernel_analysis_deinit(struct kernel_analysis *analysis);
 
 struct analysis {
 	struct run *run;
+	struct step_shares shares;
 	VEC(struct kernel_analysis) kernels; /* the hottest first */
 	size_t left_out;		     /* sampled kernels beyond the limit */
 };

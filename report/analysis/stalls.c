@@ -2,12 +2,12 @@
 
 #include "base/util.h"
 
+/* All the reasons that libnvperf_host.so of CUDA 13.0 names for PC sampling. */
 static const char *const meanings[][2] = {
 	{ "barrier", "Waiting at a barrier for the other warps of the block." },
 	{ "branch_resolving", "Waiting for the target of a branch." },
 	{ "dispatch_stall", "Held back by the dispatcher because of a conflict." },
 	{ "drain", "Has exited, and is waiting for its memory writes to finish." },
-	{ "gmma", "Waiting for a warpgroup's matrix multiply." },
 	{ "imc_miss", "Waiting for a constant that was not in the cache." },
 	{ "lg_throttle", "The queue for global and local memory instructions is full." },
 	{ "long_scoreboard", "Waiting for data from global, local or texture memory." },
@@ -22,7 +22,7 @@ static const char *const meanings[][2] = {
 	{ "sleeping", "Its threads are asleep, blocked or have yielded." },
 	{ "tex_throttle", "The queue for texture instructions is full." },
 	{ "wait", "Waiting out the fixed latency of an earlier instruction." },
-	{ "warpgroup_arrive", "Waiting for the other warps of its warpgroup." },
+	{ "warpgroup_arrive", "Waiting for its warpgroup, or for the group's matrix multiplies." },
 };
 
 const char *stall_meaning(const char *name)

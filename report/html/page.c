@@ -72,6 +72,9 @@ static json_t *findings_json(const struct summary *summary)
 	if (filter_picks_work(&summary->findings.run->filter))
 		return list;
 	vec_each(finding, &summary->findings.list) {
+		/* The page lists the kernels' advice beneath these, with links to its lines. */
+		if (finding->kind == FINDING_KERNEL)
+			continue;
 		const struct frame *site =
 			finding->site ?: &(struct frame){ .name = "", .file = "" };
 		json_push(&list,
@@ -125,6 +128,7 @@ struct error *page_write(struct analysis *analysis, struct page_parts *parts, en
 	TRY(summary_init(&summary, parts->run));
 	AUTO_JSON json_t *head = head_json(parts, &summary, frames.files, metric);
 	json_put(&head, "findings", findings_json(&summary));
+	json_put(&head, "gainsOf", json_string(analysis->shares.whole));
 	json_put(&head, "step", json_text(summary.findings.step.count ? summary.step : ""));
 	json_put(&head, "healthFigures", page_health_figures());
 	TRY_ALLOC(head);

@@ -221,6 +221,36 @@ static json_t *placed_loops_json(const struct code_writer *writer,
 	return TAKE(list);
 }
 
+/* Each is a Routine of web/model/profile.js. The kernel must be the one at hand. */
+static json_t *routines_json(const struct code_writer *writer, const struct blame *blame)
+{
+	const uint32_t *positions = writer->positions.items;
+	json_t *list = json_array();
+	table_each(struct routine, routine, &blame->routines) {
+		if (!routine->calls.count)
+			continue;
+		uint32_t first = UINT32_MAX, end = 0;
+		table_each(struct site, site, &blame->sites) {
+			if (site->routine != routine)
+				continue;
+			first = MIN(first, positions[table_index(site)]);
+			end = MAX(end, positions[table_index(site)] + 1);
+		}
+		json_t *calls = json_array();
+		for (size_t i = 0; i < routine->calls.count; i++)
+			json_push(
+				&calls,
+				json_pack(
+					"{so sf}", "instruction",
+					json_count(positions[table_index(routine->calls.items[i])]),
+					"weight", routine->weights.items[i]));
+		json_push(&list,
+			  json_pack("{so so so sb}", "first", json_count(first), "end",
+				    json_count(end), "calls", calls, "shared", routine->is_shared));
+	}
+	return list;
+}
+
 /* `analysis` is NULL for a kernel without samples. */
 static json_t *kernel_json(const struct code_writer *writer, const struct kernel *kernel,
 			   const struct kernel_analysis *analysis)
@@ -255,6 +285,8 @@ static json_t *kernel_json(const struct code_writer *writer, const struct kernel
 		json_put(&object, "limits", limits_page_json(&analysis->limits));
 	if (analysis && analysis->loops.list.count)
 		json_put(&object, "loops", placed_loops_json(writer, analysis));
+	if (analysis && table_count(&analysis->blame.routines))
+		json_put(&object, "routines", routines_json(writer, &analysis->blame));
 	if (analysis && analysis->advice.note)
 		json_put(&object, "adviceNote", json_string(analysis->advice.note));
 	return object;

@@ -1,50 +1,51 @@
 /* What the forms of an annotation share. */
 #include "report/tables/annotation.h"
 
-#include "symbolize/join/own_code.h"
+enum {
+	MOST_LINES = 8
+};
 
-static int by_larger_view(const void *a, const void *b)
+struct error *line_listing_init(struct line_listing *listing, const struct blame *blame,
+				enum line_role role, bool whole)
 {
-	const struct own_line *left = a, *right = b;
-	return COMPARE(MAX(right->blamed, right->waited), MAX(left->blamed, left->waited)) ?: COMPARE(right->blamed, left->blamed) ?: COMPARE(left->frame->line, right->frame->line) ?: strcmp(left->frame->file, right->frame->file);
-}
-
-static struct error *add_to_line(struct table *lines, const struct frame *frame,
-				 const struct site *site)
-{
-	uintptr_t key[] = { (uintptr_t)frame->file, frame->line };
-	struct own_line *line = table_put(lines, key, sizeof(key), sizeof(*line), NULL);
-	TRY_ALLOC(line);
-	/* A recursion passes one line several times. */
-	if (line->last_site == site)
-		return NULL;
-	line->last_site = site;
-	line->frame = frame;
-	line->waited += site->waited.samples;
-	line->blamed += site->blamed;
-	line->is_waited_estimated |= site->waited.samples && site->waited.estimated;
-	line->is_blame_estimated |= site_blame_is_estimate(site);
+	*listing = (struct line_listing){ 0 };
+	AUTO_VEC line_costs all = { 0 };
+	TRY(line_costs_find(blame, role, &all));
+	double least = LISTED_SHARE * (double)blame->kernel->totals[METRIC_SAMPLES];
+	vec_each(line, &all) {
+		size_t listed = listing->lines.count;
+		if (!line->frame->line) {
+			line_cost_add(&listing->lineless, line);
+		} else if (whole || !listed ||
+			   (listed < MOST_LINES &&
+			    (double)MAX(line->waited, line->blamed) >= least)) {
+			TRY(vec_add(&listing->lines, *line));
+		} else {
+			line_cost_add(&listing->others, line);
+			listing->other_count++;
+		}
+	}
 	return NULL;
 }
 
-struct error *annotation_own_lines(const struct blame *blame, enum line_role role, own_lines *ret)
+void line_listing_deinit(struct line_listing *listing)
 {
-	CLEANUP(table_deinit) struct table lines = { 0 };
+	vec_free(&listing->lines);
+}
+
+int stall_counts_compare(const void *a, const void *b)
+{
+	const struct stall_count *left = a, *right = b;
+	return COMPARE(right->samples, left->samples) ?: COMPARE(left->stall, right->stall);
+}
+
+struct error *annotation_sum_stalls(const struct blame *blame, stall_counts *ret)
+{
 	table_each(struct site, site, &blame->sites) {
-		if (!site->blamed && !site->waited.samples)
-			continue;
-		const struct path *path = site->waited.path;
-		size_t own = path_own_index(path);
-		if (role == OWN_LINES && path->frames[own]->line)
-			TRY(add_to_line(&lines, path->frames[own], site));
-		for (size_t i = 0; role == CALLING_LINES && i < own; i++) {
-			if (path->frames[i]->line && path->frames[i]->owner == OWNER_USER)
-				TRY(add_to_line(&lines, path->frames[i], site));
-		}
+		vec_each(count, &site->waited.stalls)
+			TRY(stall_counts_add(ret, *count));
 	}
-	table_each(struct own_line, line, &lines)
-		TRY(vec_add(ret, *line));
-	vec_sort(ret, by_larger_view);
+	vec_sort(ret, stall_counts_compare);
 	return NULL;
 }
 

@@ -2,32 +2,41 @@
 #pragma once
 
 #include "report/analysis/analysis.h"
+#include "report/analysis/blame/line_costs.h"
 #include "report/output/json.h"
 
-/* With `whole`, every instruction of the sampled functions, and not only those that matter. */
-struct error *annotation_print(struct analysis *analysis, bool whole, FILE *out);
-struct error *annotation_print_json(struct analysis *analysis, bool whole, FILE *out);
+/* Of a kernel's samples: what has less is left to a remainder. */
+#define LISTED_SHARE 0.01
+
+enum annotation_detail {
+	ANNOTATE_BRIEF, /* no instructions */
+	ANNOTATE_HOT,	/* those that matter */
+	ANNOTATE_ALL,	/* every instruction of the sampled functions */
+};
+
+struct error *annotation_print(struct analysis *analysis, enum annotation_detail detail, FILE *out);
+struct error *annotation_print_json(struct analysis *analysis, enum annotation_detail detail,
+				    FILE *out);
 
 /* A kernel's findings, as an array. */
 json_t *advice_json(const struct profile *profile, const struct kernel_analysis *kernel);
 
-/* One of the user's lines, with the library code that was inlined into it. */
-struct own_line {
-	const struct frame *frame;
-	uint64_t waited, blamed;
-	bool is_waited_estimated, is_blame_estimated;
-	const struct site *last_site; /* that was added */
+/* A table of lines, cut to its largest. */
+struct line_listing {
+	line_costs lines;
+	/* The remainder: the lines that were cut, and the code that has none. */
+	struct line_cost others, lineless;
+	size_t other_count;
 };
 
-enum line_role {
-	OWN_LINES,     /* each instruction counts for the innermost of the user's lines */
-	CALLING_LINES, /* and here for those further out, which call the user's functions */
-};
-
-typedef VEC(struct own_line) own_lines;
-
-/* Those with samples in either view, the largest first. */
-struct error *annotation_own_lines(const struct blame *blame, enum line_role role, own_lines *ret);
+/* Deinit after a failure too. */
+struct error *line_listing_init(struct line_listing *listing, const struct blame *blame,
+				enum line_role role, bool whole);
+void line_listing_deinit(struct line_listing *listing);
+/* The samples of a kernel by stall reason, the largest first. */
+struct error *annotation_sum_stalls(const struct blame *blame, stall_counts *ret);
+/* Sorts the largest first. */
+int stall_counts_compare(const void *a, const void *b);
 /* Makes a site for every instruction of a section that has a cubin, within `first` to `last`. */
 struct error *annotation_add_range(struct blame *blame, struct blame_section *section,
 				   uint64_t first, uint64_t last);

@@ -9,13 +9,11 @@
 #include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
 
-/* Shares of a kernel's samples. */
+/* Of a kernel's samples. */
 #define HOT_SHARE 0.05
-#define LISTED_SHARE 0.01
 
 enum {
 	MOST_FINDINGS = 5,
-	MOST_LINES = 8,
 	MOST_CAUSES = 2,
 	MOST_STALLS = 2,
 	HOTTEST_INSTRUCTIONS = 8,
@@ -38,7 +36,7 @@ enum style {
 struct printer {
 	FILE *out;
 	struct profile *profile;
-	bool has_colour, whole;
+	bool has_colour, whole, is_brief;
 	size_t columns;		  /* of the terminal, or 0 */
 	uint64_t total;		  /* what shares are of */
 	struct table line_starts; /* from a source file to its struct line_starts */
@@ -118,16 +116,20 @@ static double share_of(const struct printer *printer, uint64_t samples)
 }
 
 /* Takes 8 columns. */
-static void print_share(const struct printer *printer, uint64_t samples, bool estimated)
+static void print_fraction(const struct printer *printer, double share, bool estimated)
 {
-	double share = share_of(printer, samples);
 	char text[32] = "";
-	if (samples)
+	if (share > 0)
 		snprintf(text, sizeof(text), share < 0.0005 ? "%s<0.1%%" : "%s%.1f%%",
 			 estimated ? "~" : "", 100 * share);
 	set_style(printer, share >= HOT_SHARE ? HOT : share >= LISTED_SHARE ? WARM : PLAIN);
 	fprintf(printer->out, "%8s", text);
 	set_style(printer, PLAIN);
+}
+
+static void print_share(const struct printer *printer, uint64_t samples, bool estimated)
+{
+	print_fraction(printer, share_of(printer, samples), estimated);
 }
 
 static void print_heading(const struct printer *printer, const char *text)
@@ -146,7 +148,11 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 	print_share(printer, advice->samples, advice->estimated);
 	fputs("  ", printer->out);
 	print_styled(printer, BOLD, text->title, INDENT);
-	fputc('\n', printer->out);
+	print_note(printer, INDENT + strlen(text->title), 2, advice->bound);
+	if (advice->is_hidden) {
+		print_prose(printer, INDENT, "Other warps hide nearly all of it.");
+		return;
+	}
 	print_prose(printer, INDENT, advice->meaning);
 	for (const struct advice_place *place = advice->places;
 	     place < advice->places + advice->place_count; place++) {
@@ -156,7 +162,7 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 		print_styled(printer, SOURCE, place->label, INDENT + 10);
 		print_note(printer, INDENT + 10 + strlen(place->label), 2, place->evidence);
 	}
-	print_prose(printer, INDENT, text->remedy);
+	print_prose(printer, INDENT, advice->remedy);
 }
 
 static void print_limits(const struct printer *printer, const struct limits *limits)
@@ -217,12 +223,6 @@ static void print_change_of_loop(const struct printer *printer, const struct sit
 		fputs("outside the loops\n", printer->out);
 }
 
-static int by_count(const void *a, const void *b)
-{
-	const struct stall_count *left = a, *right = b;
-	return COMPARE(right->samples, left->samples) ?: COMPARE(left->stall, right->stall);
-}
-
 static const char *stall_name(const struct printer *printer, const struct stall_count *count)
 {
 	return table_key(table_at(&printer->profile->stalls, count->stall));
@@ -232,22 +232,26 @@ static struct error *print_stalls(const struct printer *printer, const struct bl
 {
 	AUTO_VEC stall_counts sums = { 0 };
 	bool estimated = false;
-	table_each(struct site, site, &blame->sites) {
+	table_each(struct site, site, &blame->sites)
 		estimated |= site->waited.estimated;
-		vec_each(count, &site->waited.stalls)
-			TRY(stall_counts_add(&sums, *count));
-	}
-	vec_sort(&sums, by_count);
+	TRY(annotation_sum_stalls(blame, &sums));
 	print_heading(printer, " SAMPLES  STALL REASON");
+	uint64_t others = 0;
 	vec_each(sum, &sums) {
-		if (share_of(printer, sum->samples) < LISTED_SHARE && !printer->whole)
-			break;
+		if (share_of(printer, sum->samples) < LISTED_SHARE && !printer->whole) {
+			others += sum->samples;
+			continue;
+		}
 		const char *name = stall_name(printer, sum);
 		print_share(printer, sum->samples, estimated);
 		fputs("  ", printer->out);
 		text_print(printer->out, name, 0);
 		print_note(printer, 10 + strlen(name), MAX(20 - (int)strlen(name), 1),
 			   stall_meaning(name));
+	}
+	if (others) {
+		print_share(printer, others, estimated);
+		fputs("  other reasons\n", printer->out);
 	}
 	return NULL;
 }
@@ -295,26 +299,38 @@ static struct error *print_source(struct printer *printer, const struct frame *f
 	return NULL;
 }
 
+static void print_views(const struct printer *printer, const struct line_cost *cost)
+{
+	print_share(printer, cost->waited, cost->is_waited_estimated);
+	print_share(printer, cost->blamed, cost->is_blame_estimated);
+	fputs("  ", printer->out);
+}
+
 static struct error *print_lines(struct printer *printer, const struct blame *blame,
 				 enum line_role role)
 {
-	AUTO_VEC own_lines lines = { 0 };
-	TRY(annotation_own_lines(blame, role, &lines));
-	if (lines.count)
-		print_heading(
-			printer,
-			role == OWN_LINES
-				? "  WAITED  CAUSED  LINE, WITH THE LIBRARY CODE INLINED INTO IT"
-				: "  WAITED  CAUSED  CALLING LINE, FOR WHAT IT CALLS OF THE LINES ABOVE");
-	vec_each(line, &lines) {
-		if (!printer->whole && line > lines.items &&
-		    (line == lines.items + MOST_LINES ||
-		     share_of(printer, MAX(line->waited, line->blamed)) < LISTED_SHARE))
-			break;
-		print_share(printer, line->waited, line->is_waited_estimated);
-		print_share(printer, line->blamed, line->is_blame_estimated);
-		fputs("  ", printer->out);
+	CLEANUP(line_listing_deinit) struct line_listing listing;
+	TRY(line_listing_init(&listing, blame, role, printer->whole));
+	if (!listing.lines.count)
+		return NULL;
+	print_heading(
+		printer,
+		role == OWN_LINES
+			? "  WAITED  CAUSED  LINE, WITH THE LIBRARY CODE THAT IT CALLS"
+			: "  WAITED  CAUSED  CALLING LINE, FOR WHAT IT CALLS OF THE LINES ABOVE");
+	vec_each(line, &listing.lines) {
+		print_views(printer, line);
 		TRY(print_source(printer, line->frame, 18));
+	}
+	/* Calling lines overlap, so they have no remainder. */
+	if (role == OWN_LINES && listing.other_count) {
+		print_views(printer, &listing.others);
+		fprintf(printer->out, "in %zu other line%s\n", listing.other_count,
+			listing.other_count == 1 ? "" : "s");
+	}
+	if (listing.lineless.waited || listing.lineless.blamed) {
+		print_views(printer, &listing.lineless);
+		fputs("in code without a line\n", printer->out);
 	}
 	return NULL;
 }
@@ -327,7 +343,7 @@ static struct error *describe_site(const struct printer *printer, const struct s
 		if (count->samples * 10 >= site->waited.samples)
 			TRY(vec_add(&stalls, *count));
 	}
-	vec_sort(&stalls, by_count);
+	vec_sort(&stalls, stall_counts_compare);
 	for (size_t i = 0; i < MIN(stalls.count, MOST_STALLS); i++) {
 		fprintf(out, "%s%s %.0f%%", i ? ", " : "", stall_name(printer, &stalls.items[i]),
 			100 * (double)stalls.items[i].samples /
@@ -492,15 +508,14 @@ static struct error *print_listing(struct printer *printer, struct blame *blame)
 	if (!printer->whole)
 		TRY(choose_sites(printer, blame, &chosen));
 	blame_sort(blame);
-	uint64_t unlisted = 0;
-	bool is_unlisted_estimated = false;
+	struct line_cost unlisted = { 0 };
 	table_each(struct blame_section, section, &blame->sections) {
 		const struct site *before = NULL;
 		vec_each(site, &section->sites) {
 			uint64_t key[] = { table_index(section), (*site)->waited.offset };
 			if (!printer->whole && !table_find(&chosen, key, sizeof(key))) {
-				unlisted += (*site)->waited.samples;
-				is_unlisted_estimated |= (*site)->waited.estimated;
+				struct line_cost cost = line_cost_of(*site);
+				line_cost_add(&unlisted, &cost);
 				continue;
 			}
 			if (!before)
@@ -509,9 +524,9 @@ static struct error *print_listing(struct printer *printer, struct blame *blame)
 			before = *site;
 		}
 	}
-	if (unlisted) {
-		print_share(printer, unlisted, is_unlisted_estimated);
-		fputs("  in other instructions; --all lists them.\n", printer->out);
+	if (unlisted.waited || unlisted.blamed) {
+		print_views(printer, &unlisted);
+		fputs("in other instructions; --all lists them.\n", printer->out);
 	}
 	return NULL;
 }
@@ -536,11 +551,18 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 		print_prose(printer, 0, analysis->advice.note);
 	vec_each(advice, &analysis->advice.findings)
 		print_finding(printer, advice);
+	if (analysis->advice.findings.count && analysis->advice.caveat)
+		print_prose(printer, 0, analysis->advice.caveat);
 	TRY(print_stalls(printer, &analysis->blame));
+	if (printer->total < LIMITS_LEAST_SAMPLES && !printer->whole) {
+		fputs("So few samples say little of lines and instructions; --all lists them.\n",
+		      printer->out);
+		return NULL;
+	}
 	TRY(print_lines(printer, &analysis->blame, OWN_LINES));
 	TRY(print_lines(printer, &analysis->blame, CALLING_LINES));
 	print_loops(printer);
-	return print_listing(printer, &analysis->blame);
+	return printer->is_brief ? NULL : print_listing(printer, &analysis->blame);
 }
 
 struct ranked_finding {
@@ -548,10 +570,10 @@ struct ranked_finding {
 	const struct kernel_analysis *kernel;
 };
 
-static int by_finding_samples(const void *a, const void *b)
+static int by_step_gain(const void *a, const void *b)
 {
 	const struct ranked_finding *left = a, *right = b;
-	return COMPARE(right->advice->samples, left->advice->samples) ?: COMPARE(left->kernel, right->kernel) ?: COMPARE(left->advice, right->advice);
+	return COMPARE(right->advice->step_gain, left->advice->step_gain) ?: COMPARE(left->kernel, right->kernel) ?: COMPARE(left->advice, right->advice);
 }
 
 /* Comes last, where a terminal leaves it in view. */
@@ -562,24 +584,24 @@ static struct error *print_summary(struct printer *printer, const struct analysi
 		vec_each(advice, &kernel->advice.findings)
 			TRY(vec_add(&findings, (struct ranked_finding){ advice, kernel }));
 	}
-	vec_sort(&findings, by_finding_samples);
+	vec_keep(finding, &findings, !finding->advice->is_hidden);
+	vec_sort(&findings, by_step_gain);
 	findings.count = MIN(findings.count, MOST_FINDINGS);
-	printer->total = printer->profile->totals[METRIC_SAMPLES];
+	char heading[96];
+	snprintf(heading, sizeof(heading),
+		 "== The findings above, by the most that a fix could save of the %s",
+		 analysis->shares.whole);
 	if (findings.count)
-		print_heading(printer, "== The largest findings above, as shares of all samples");
+		print_heading(printer, heading);
 	vec_each(finding, &findings) {
 		const struct advice *advice = finding->advice;
 		const struct kernel *kernel = finding->kernel->kernel;
-		/* A finding that is spread over the kernel has no place worth naming here. */
-		bool has_place = advice->place_count &&
-				 advice->places[0].samples >= advice->samples / 5 &&
-				 strcmp(advice->places[0].label, kernel->short_name) != 0;
+		const struct advice_place *place = advice_main_place(advice, kernel);
 		char before[128], after[128] = "";
 		snprintf(before, sizeof(before), "%s in ", topic_texts[advice->topic].title);
-		if (has_place)
-			snprintf(after, sizeof(after), ", mainly at %.100s",
-				 advice->places[0].label);
-		print_share(printer, advice->samples, advice->estimated);
+		if (place)
+			snprintf(after, sizeof(after), ", mainly at %.100s", place->label);
+		print_fraction(printer, advice->step_gain, advice->estimated);
 		fputs("  ", printer->out);
 		name_cell_print((struct name_cell){ before, kernel->name, after,
 						    &printer->kernel_names, .is_brief = true },
@@ -594,10 +616,14 @@ static bool wants_colour(FILE *out)
 	       strcmp(getenv("TERM") ?: "", "dumb") != 0;
 }
 
-struct error *annotation_print(struct analysis *analysis, bool whole, FILE *out)
+struct error *annotation_print(struct analysis *analysis, enum annotation_detail detail, FILE *out)
 {
 	CLEANUP(printer_deinit)
-	struct printer printer = { out, &analysis->run->profile, wants_colour(out), whole,
+	struct printer printer = { out,
+				   &analysis->run->profile,
+				   wants_colour(out),
+				   detail == ANNOTATE_ALL,
+				   detail == ANNOTATE_BRIEF,
 				   text_terminal_width(out) };
 	TRY(kernel_names_init(&printer.kernel_names, printer.profile));
 	vec_each(kernel, &analysis->kernels) {

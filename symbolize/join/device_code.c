@@ -17,7 +17,7 @@ void device_code_deinit(struct device_code *code)
 }
 
 struct error *device_code_divides(struct device_code *code, const struct cubin_function *owner,
-				  uint64_t offset, bool *ret)
+				  uint64_t offset, enum division_kind *ret)
 {
 	if (!code->divisions.ptx.cubin)
 		TRY(cubin_divisions_init(&code->divisions, &code->cubin));

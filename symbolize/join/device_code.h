@@ -20,7 +20,7 @@ void device_code_deinit(struct device_code *code);
 
 /* Whether an instruction is part of a division that was written out in place. */
 struct error *device_code_divides(struct device_code *code, const struct cubin_function *owner,
-				  uint64_t offset, bool *ret);
+				  uint64_t offset, enum division_kind *ret);
 
 /*
  * For two neighbours in a chain of frames from the section of `owner`: whether the caller has the

@@ -36,6 +36,8 @@ static const char *const library_patterns[] = {
 	"*/dist-packages/*",
 	"*/.julia/packages/*",
 	"*/share/julia/*",
+	/* Julia names the files of its Base so, and all others by their whole path. */
+	"./*.jl",
 };
 
 static const char *const framework_patterns[] = {

@@ -17,6 +17,7 @@ const char *const finding_kind_names[FINDING_KINDS] = {
 	[FINDING_GIL] = "gil",
 	[FINDING_GC] = "gc",
 	[FINDING_SPIKE] = "spike",
+	[FINDING_KERNEL] = "kernel",
 };
 
 void findings_deinit(struct findings *findings)
@@ -36,6 +37,8 @@ static struct phrase filters_of(const struct findings *findings, const struct gp
 {
 	const struct filter *filter = &findings->run->filter;
 	const struct gpu_steps *typical = findings->step.typical;
+	if (!typical)
+		return (struct phrase){ "" };
 	bool is_alone = findings->run->steps.gpus.count == 1;
 	bool picks_gpu =
 		is_alone ? filter->ranks.count || filter->pids.count || filter->gpus : gpu != NULL;

@@ -4,6 +4,7 @@
 
 #include "base/communication.h"
 #include "report/analysis/findings/idle_findings.h"
+#include "report/analysis/findings/kernel_findings.h"
 #include "report/analysis/findings/rank_findings.h"
 #include "report/analysis/findings/spike_findings.h"
 #include "report/analysis/findings/throttle_findings.h"
@@ -28,9 +29,7 @@ static struct error *find_all(struct summary *summary)
 	TRY(find_throttled_gpus(findings));
 	if (!busy->doubt && !(busy->is_shared && busy->busy >= BUSY_ENOUGH))
 		TRY(find_idle_time(findings));
-	TRY(find_transfers(findings));
-	findings->list.count = MIN(findings->list.count, MOST_FINDINGS);
-	return NULL;
+	return find_transfers(findings);
 }
 
 static const char *why_unknown(struct summary *summary)
@@ -170,6 +169,33 @@ static struct error *analyse_kernels(struct summary *summary, struct run *run)
 	return NULL;
 }
 
+static struct kernel_analysis *analysis_of(struct summary *summary, const struct kernel *kernel)
+{
+	for (size_t i = 0; i < summary->kernel_count; i++) {
+		if (summary->kernels[i].analysis.kernel == kernel)
+			return &summary->kernels[i].analysis;
+	}
+	return NULL;
+}
+
+/* Few kernels can be large enough for a finding, and only those are analysed. */
+static struct error *find_slow_kernels(struct summary *summary, struct run *run)
+{
+	CLEANUP(step_shares_deinit) struct step_shares shares;
+	TRY(step_shares_init(&shares, run));
+	table_each(struct kernel, kernel, &run->profile.kernels) {
+		if (shares.of_kernel[table_index(kernel)] < LEAST_FINDING_SHARE ||
+		    kernel->totals[METRIC_SAMPLES] < LIMITS_LEAST_SAMPLES)
+			continue;
+		CLEANUP(kernel_analysis_deinit) struct kernel_analysis further = { 0 };
+		struct kernel_analysis *analysis = analysis_of(summary, kernel);
+		if (!analysis)
+			TRY(kernel_analysis_init(analysis = &further, run, kernel));
+		TRY(find_slow_kernel(&summary->findings, analysis, &shares));
+	}
+	return NULL;
+}
+
 struct error *summary_init(struct summary *summary, struct run *run)
 {
 	*summary = (struct summary){ .findings.run = run };
@@ -180,6 +206,9 @@ struct error *summary_init(struct summary *summary, struct run *run)
 	TRY(find_all(summary));
 	TRY(find_spikes(&summary->findings));
 	TRY_ALLOC(summary->verdict = judge(summary));
+	/* Only now: what a kernel might gain must not decide what bounds the job. */
+	TRY(find_slow_kernels(summary, run));
+	summary->findings.list.count = MIN(summary->findings.list.count, MOST_FINDINGS);
 	TRY_ALLOC(summary->step = describe_step(&summary->findings));
 	return NULL;
 }

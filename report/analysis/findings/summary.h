@@ -13,8 +13,8 @@ enum {
 };
 
 struct large_kernel {
-	const struct step_work *work;	 /* of the typical GPU */
-	struct kernel_analysis analysis; /* without advice */
+	const struct step_work *work; /* of the typical GPU */
+	struct kernel_analysis analysis;
 };
 
 struct summary {

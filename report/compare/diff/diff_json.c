@@ -89,8 +89,9 @@ static json_t *shifts_json(const shift_list *shifts, bool are_lines)
 	vec_each(shift, shifts) {
 		if (shift->change == 0)
 			break;
-		json_t *object = json_pack("{so sf sf}", "name", json_text(shift->name), "before",
-					   shift->share[BEFORE], "after", shift->share[AFTER]);
+		json_t *object = json_pack("{so sf sf sf}", "name", json_text(shift->name),
+					   "change", shift->change, "before", shift->share[BEFORE],
+					   "after", shift->share[AFTER]);
 		if (are_lines) {
 			json_put(&object, "file",
 				 shift->file ? json_text(shift->file) : json_null());

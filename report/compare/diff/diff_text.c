@@ -127,8 +127,9 @@ static void print_shifts(const char *kind, const shift_list *shifts, FILE *out)
 	for (size_t i = 0; i < MIN(shifts->count, SHIFTS_SHOWN) && shifts->items[i].change != 0;
 	     i++) {
 		const struct shift *shift = &shifts->items[i];
-		int used = fprintf(out, "  %-9s %5.1f%% -> %5.1f%%  ", kind,
-				   100 * shift->share[BEFORE], 100 * shift->share[AFTER]);
+		int used = fprintf(out, "  %-9s %+6.1f%%  %5.1f%% -> %5.1f%%  ", kind,
+				   100 * shift->change, 100 * shift->share[BEFORE],
+				   100 * shift->share[AFTER]);
 		char source[128];
 		snprintf(source, sizeof(source), "  %s", shift->source ?: "");
 		name_cell_print(
@@ -154,7 +155,7 @@ static void print_insides(const struct diff *diff, size_t rows, FILE *out)
 			break;
 		}
 		fputs(shown++ ? ""
-			      : "\nWhat moved within kernels; lines and stalls as shares of its samples:\n",
+			      : "\nWhat moved within kernels: the change in the kernel's cost, and shares of it:\n",
 		      out);
 		name_cell_print(
 			(struct name_cell){ .name = kernel->name, .names = &diff->kernel_names }, 0,
@@ -162,7 +163,7 @@ static void print_insides(const struct diff *diff, size_t rows, FILE *out)
 		print_shifts("line", &kernel->lines, out);
 		print_shifts("stall", &kernel->stalls, out);
 		if (has_other_registers)
-			fprintf(out, "  registers %6u -> %6u\n", registers[BEFORE],
+			fprintf(out, "  registers %15u -> %6u\n", registers[BEFORE],
 				registers[AFTER]);
 	}
 }

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "report/analysis/blame/line_costs.h"
 #include "report/compare/diff/line_map.h"
 
 /* Samples are not independent draws, so a share must also move by this much. */
 #define SMALLEST_SHIFT 0.02
+/* A line's cost has the noise of its kernel's, so it must move by this part of itself too. */
+#define SMALLEST_RELATIVE_SHIFT 0.05
 
 enum {
 	LONGEST_SOURCE = 200
@@ -70,11 +73,11 @@ static struct error *count(struct finder *finder, struct table *shifts, struct s
 	return NULL;
 }
 
-/* Code without lines, such as the compiler's division, goes by its function's name. */
+/* Code without lines goes by its function's name, unless that is the kernel. */
 static struct error *count_line(struct finder *finder, struct table *lines, enum side side,
-				const struct instruction *instruction)
+				const struct kernel *kernel, const struct line_cost *cost)
 {
-	const struct frame *frame = instruction->path->frames[instruction->path->depth - 1];
+	const struct frame *frame = cost->frame;
 	struct shift place = { .line = frame->line };
 	char name[320];
 	if (place.line) {
@@ -85,19 +88,25 @@ static struct error *count_line(struct finder *finder, struct table *lines, enum
 		place.name = name;
 		place.file = frame->file;
 	} else {
-		TRY_ALLOC(place.name = instruction->path->depth > 1
+		TRY_ALLOC(place.name = strcmp(frame->name, kernel->name) != 0
 					       ? table_intern(&finder->diff->names, frame->name)
 					       : "[no line]");
 	}
-	return count(finder, lines, place, side, instruction->samples);
+	return count(finder, lines, place, side, cost->waited);
 }
 
 static struct error *count_kernel(struct finder *finder, const struct kernel *kernel,
 				  enum side side, struct table *lines, struct table *stalls)
 {
-	const struct table *names = &finder->diff->runs[side].run.profile.stalls;
+	struct profile *profile = &finder->diff->runs[side].run.profile;
+	CLEANUP(blame_deinit) struct blame blame;
+	TRY(blame_init_waits(&blame, profile, kernel, false));
+	AUTO_VEC line_costs costs = { 0 };
+	TRY(line_costs_find(&blame, OWN_LINES, &costs));
+	vec_each(cost, &costs)
+		TRY(count_line(finder, lines, side, kernel, cost));
+	const struct table *names = &profile->stalls;
 	table_each(struct instruction, instruction, &kernel->instructions) {
-		TRY(count_line(finder, lines, side, instruction));
 		vec_each(stall, &instruction->stalls)
 			TRY(count(finder, stalls,
 				  (struct shift){ table_key(table_at(names, stall->stall)) }, side,
@@ -130,14 +139,45 @@ static int by_change(const void *a, const void *b)
 		       ?: strcmp(left->name, right->name);
 }
 
-/*
- * When one line gets cheaper, the shares of all the others grow. So a shift counts only as far as
- * the cost, which is the share times that of the kernel, moved with it.
- */
+struct scales {
+	double totals[SIDES], quantile;
+};
+
+/* What a change must exceed, as a part of the kernel before, if its cost went by `ratio`. */
+static double noise_of(const struct shift *shift, const struct scales *scales, double ratio)
+{
+	const double *totals = scales->totals;
+	double both =
+		(shift->samples[BEFORE] + shift->samples[AFTER]) / (totals[BEFORE] + totals[AFTER]);
+	double error =
+		sqrt(both * (1 - both) * (1 / totals[BEFORE] + ratio * ratio / totals[AFTER]));
+	return hypot(scales->quantile * error, SMALLEST_SHIFT);
+}
+
+static double cost_change(const struct shift *shift, double ratio)
+{
+	return shift->share[AFTER] * ratio - shift->share[BEFORE];
+}
+
+/* When one gets cheaper, the shares of all the others grow. So its cost must have moved too. */
+static bool has_moved(const struct shift *shift, const struct scales *scales, double ratio)
+{
+	return fabs(change_agreed(cost_change(shift, 1), cost_change(shift, ratio))) >
+	       noise_of(shift, scales, 1);
+}
+
+static bool has_other_cost(const struct shift *shift, const struct scales *scales, double ratio)
+{
+	return fabs(cost_change(shift, ratio)) >
+	       fmax(noise_of(shift, scales, ratio), SMALLEST_RELATIVE_SHIFT * shift->share[BEFORE]);
+}
+
+/* A cost is a share times the cost of the kernel. */
 static struct error *weigh(struct diff *diff, const struct diff_kernel *kernel,
 			   const struct table *shifts, shift_list *ret)
 {
-	double totals[SIDES] = { 0, 0 };
+	struct scales scales = { { 0, 0 }, 0 };
+	double *totals = scales.totals;
 	table_each(struct shift, shift, shifts) {
 		totals[BEFORE] += shift->samples[BEFORE];
 		totals[AFTER] += shift->samples[AFTER];
@@ -147,22 +187,20 @@ static struct error *weigh(struct diff *diff, const struct diff_kernel *kernel,
 	double ratio = diff->basis == SAMPLES_ALONE
 			       ? totals[AFTER] / (totals[BEFORE] * diff->scale[BEFORE])
 			       : kernel->ratio ?: 1;
-	double quantile = noise_quantile(
+	scales.quantile = noise_quantile(
 		FALSE_ALARM_BUDGET / (double)(table_count(shifts) * table_count(&diff->kernels)),
 		totals[BEFORE] + totals[AFTER]);
+	/* Samples alone also grow with the work, which leaves every share as it was. */
+	bool is_of_code = diff->basis != SAMPLES_ALONE;
 	table_each(struct shift, shift, shifts) {
-		double *share = shift->share;
 		for (enum side side = 0; side < SIDES; side++)
-			share[side] = shift->samples[side] / totals[side];
-		double both = (shift->samples[BEFORE] + shift->samples[AFTER]) /
-			      (totals[BEFORE] + totals[AFTER]);
-		double error = sqrt(both * (1 - both) * (1 / totals[BEFORE] + 1 / totals[AFTER]));
-		double cost = share[AFTER] * ratio - share[BEFORE];
-		if (fabs(change_agreed(share[AFTER] - share[BEFORE], cost)) >
-		    hypot(quantile * error, SMALLEST_SHIFT))
-			shift->change = diff->basis == SAMPLES_ALONE
-						? change_agreed(share[AFTER] - share[BEFORE], cost)
-						: cost;
+			shift->share[side] = shift->samples[side] / totals[side];
+		is_of_code |= has_moved(shift, &scales, ratio);
+	}
+	table_each(struct shift, shift, shifts) {
+		if (shift->file ? is_of_code && has_other_cost(shift, &scales, ratio)
+				: has_moved(shift, &scales, ratio))
+			shift->change = cost_change(shift, ratio);
 		if (shift->change != 0 && shift->line)
 			TRY(quote_source(diff, shift));
 		TRY(vec_add(ret, *shift));
@@ -175,6 +213,8 @@ struct error *shifts_find(struct diff *diff)
 {
 	CLEANUP(finder_deinit) struct finder finder = { diff };
 	table_each(struct diff_kernel, kernel, &diff->kernels) {
+		if (!kernel->sources[BEFORE].count || !kernel->sources[AFTER].count)
+			continue;
 		CLEANUP(table_deinit) struct table lines = { 0 }, stalls = { 0 };
 		for (enum side side = 0; side < SIDES; side++) {
 			vec_each(source, &kernel->sources[side])

@@ -12,7 +12,7 @@ import { changeText, dateText, filtersNote, tableOf, valueText, warningsBox, wid
 /** @import { CompareWarning, Difference } from "./parts.js" */
 
 /**
- * @typedef {{name: string, before: number, after: number, source?: string | null}} DiffShift
+ * @typedef {{name: string, change: number, before: number, after: number, source?: string | null}} DiffShift
  *
  * @typedef {object} DiffRow
  * @property {string} name
@@ -103,8 +103,8 @@ function shiftRows(row) {
 		make("tr", "", make("td", "label quiet", kind), make("td", "number", figures), make("td", "", ...rest));
 	/** @type {(kind: string, shifts: DiffShift[]) => HTMLElement[]} */
 	const list = (kind, shifts) =>
-		shifts.map(({ name, before, after, source }) =>
-			line(kind, `${formatShare(before)} → ${formatShare(after)}`, make("code", "", `${name} `), make("code", "quiet", source ?? null)),
+		shifts.map(({ name, change, before, after, source }) =>
+			line(kind, `${changeText(change)} of the kernel: ${formatShare(before)} → ${formatShare(after)}`, make("code", "", `${name} `), make("code", "quiet", source ?? null)),
 		);
 	const rows = [...list("line", row.lines), ...list("stall", row.stalls)];
 	if (row.registers_before && row.registers_after && row.registers_before !== row.registers_after)

@@ -43,7 +43,11 @@ import { Stretches } from "./stretches.js";
  * @typedef {object} Advice
  * @property {string} title
  * @property {string} meaning
- * @property {string} remedy
+ * @property {string} remedy "" where the evidence supports none.
+ * @property {string} bound The most that a fix could gain, in words.
+ * @property {number} gain That, as a share of the kernel's time.
+ * @property {number} step_gain And of the whole that the head's gainsOf names.
+ * @property {boolean} hidden Other warps hide nearly all of it.
  * @property {number} samples
  * @property {number} share Of the kernel's samples, from 0 to 1.
  * @property {number} share_of_all
@@ -62,6 +66,15 @@ import { Stretches } from "./stretches.js";
  */
 
 /**
+ * One of the compiler's, whose samples count for the lines of its calls. Instructions are numbered within the kernel.
+ * @typedef {object} Routine
+ * @property {number} first
+ * @property {number} end
+ * @property {{instruction: number, weight: number}[]} calls The weights sum to 1, but for rounding.
+ * @property {boolean} shared Among several lines, whose parts are then estimates.
+ */
+
+/**
  * What stands at the end of a host stack.
  * @typedef {object} Kernel
  * @property {number} index
@@ -73,7 +86,8 @@ import { Stretches } from "./stretches.js";
  * @property {number | null} registers
  * @property {number} instructions How many it has.
  * @property {number} first Its first instruction.
- * @property {Advice[]} [advice] The largest first.
+ * @property {Advice[]} [advice] The largest gain first.
+ * @property {Routine[]} [routines]
  * @property {{bound: string | null, text: string, rows: [title: string, text: string][]}} [limits]
  * @property {Loop[]} [loops] Those with samples, each before those within it.
  * @property {string} [adviceNote] Why there is none.
@@ -118,6 +132,7 @@ import { Stretches } from "./stretches.js";
 /**
  * @typedef {object} Head
  * @property {JobFinding[]} findings
+ * @property {"step" | "run" | "kernels"} gainsOf
  * @property {string} step A sentence, or "" without a steady step.
  * @property {HealthFigure[]} healthFigures
  * @property {string} title

@@ -11,7 +11,7 @@ import { isUntimed, parseRange, timeNoteOf } from "./time_range.js";
 
 /** @import { Metric } from "../common/format.js" */
 /** @import { Wait } from "./code.js" */
-/** @import { Amounts, Frame, Kernel, Place, Profile } from "./profile.js" */
+/** @import { Amounts, Frame, Kernel, Place, Profile, Routine } from "./profile.js" */
 /** @import { StallMix } from "./stall_mix.js" */
 /** @import { ViewState } from "./state.js" */
 
@@ -221,6 +221,25 @@ export class Scope {
 	 */
 	siteOf(instruction) {
 		return this.innermostOf(instruction).site;
+	}
+
+	/**
+	 * @param {number} instruction
+	 * @returns {number} The frame that stands for its line in the user's code, or else in any; or -1.
+	 */
+	ownSiteOf(instruction) {
+		const { code, frames } = this.profile;
+		const path = code.paths[code.path[instruction]];
+		return frames[path.frames[path.own]].site;
+	}
+
+	/**
+	 * @param {number} instruction
+	 * @returns {Routine | undefined}
+	 */
+	routineOf(instruction) {
+		const { first, routines } = this.profile.kernels[this.profile.code.kernel[instruction]];
+		return routines?.find((routine) => routine.first <= instruction - first && instruction - first < routine.end);
 	}
 
 	/**

@@ -1,6 +1,6 @@
 // Draws the findings of a kernel, or the largest of all kernels. They are of the whole recording.
 
-import { heading, limitedList, make, makeButton } from "../common/dom.js";
+import { heading, limitedList, make, makeButton, titled } from "../common/dom.js";
 import { formatShare, marked } from "../common/format.js";
 
 /** @import { Page } from "../main.js" */
@@ -31,26 +31,27 @@ export function placeState(page, kernel, place) {
  * @returns {HTMLElement}
  */
 function adviceView(page, kernel, advice, ofAll) {
-	const { values, total } = page.whole.sums("samples");
+	const { values } = page.whole.sums("samples");
 	/** @type {(part: {samples: number, estimated: boolean}) => HTMLElement} */
-	const share = ({ samples, estimated }) => make("span", "number", marked(formatShare(samples, ofAll ? total : values[kernel.index]), estimated));
+	const share = ({ samples, estimated }) => titled(make("span", "number", marked(formatShare(samples, values[kernel.index]), estimated)), "Of this kernel's samples");
+	const gain = make("span", "number", marked(formatShare(ofAll ? advice.step_gain : advice.gain, 1), advice.estimated));
 	const where = [...new Set([ofAll && kernel.name, advice.places[0]?.label])].filter(Boolean).join(", ");
-	const summary = make("summary", "finding", share(advice), make("span", "", make("strong", "", advice.title), " ", make("span", "quiet", where)));
+	const summary = make("summary", "finding", gain, make("span", "", make("strong", "", advice.title), " ", make("span", "quiet", where)));
 	const places = advice.places.map((place) => {
 		const link = makeButton("link", () => page.navigate(placeState(page, kernel, place)), place.label);
 		return make("div", "finding", share(place), make("span", "", link, " ", make("code", "quiet", place.evidence)));
 	});
-	const body = make("div", "reasoning", make("p", "", advice.meaning), ...places, make("p", "", advice.remedy));
+	const body = make("div", "reasoning", make("p", "", `It has ${formatShare(advice.share, 1)} of the kernel's samples. A fix gives ${advice.bound}. ${advice.meaning}`), ...places, advice.remedy !== "" && make("p", "", advice.remedy));
 	return make("details", "advice", summary, body);
 }
 
 /**
  * @param {Profile} profile
- * @returns {{kernel: Kernel, advice: Advice}[]} The largest first.
+ * @returns {{kernel: Kernel, advice: Advice}[]} The largest gain first.
  */
 export function allFindings(profile) {
 	const findings = profile.kernels.flatMap((kernel) => (kernel.advice ?? []).map((advice) => ({ kernel, advice })));
-	return findings.sort((a, b) => b.advice.samples - a.advice.samples);
+	return findings.filter(({ advice }) => !advice.hidden).sort((a, b) => b.advice.step_gain - a.advice.step_gain);
 }
 
 /**
@@ -59,7 +60,7 @@ export function allFindings(profile) {
  * @returns {HTMLElement[]}
  */
 export function adviceSection(page, kernel) {
-	const note = `Shares of ${kernel ? "this kernel's" : "all"} samples${page.scope.isFiltered ? " in the whole recording" : ""}, not speed-ups.`;
+	const note = `The most that a fix could save of ${kernel ? "this kernel" : `the ${page.profile.head.gainsOf}`}${page.scope.isFiltered ? ", in the whole recording" : ""}.`;
 	if (kernel?.communication) {
 		const why = " This is a communication kernel, so its stalls say little about its code. gpusample stats --by rank shows which rank is late.";
 		return [make("p", "notice communication", make("strong", "", "Waits for other ranks."), why)];

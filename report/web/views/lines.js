@@ -73,34 +73,46 @@ export function lackOfLines(profile, instruction, subject) {
  * @param {Scope} scope
  * @param {KernelSums} samples Of the shares that the rows are seen under.
  * @param {Int32Array} rows
+ * @param {boolean} byCaller Library code and routines count for the lines that call them, as in annotate; otherwise the innermost line stands, as in the graph.
  * @returns {HotLine[]} The hottest first. Code without a line is summed by function or, if no code has one, by instruction.
  */
-export function deviceLines(scope, samples, rows) {
+export function deviceLines(scope, samples, rows, byCaller) {
 	const { head, code, kernels } = scope.profile;
 	const scales = kernels.map(({ index }) => scope.scale(index, samples));
-	const hasLines = rows.some((row) => scope.siteOf(scope.rows.instruction[row]) >= 0);
-	/** @type {(row: number) => number} */
-	const keyOf = (row) => {
-		const instruction = scope.rows.instruction[row];
-		const { site, function: holder } = scope.innermostOf(instruction);
-		return site >= 0 ? site : ~(hasLines ? holder : instruction);
-	};
+	/** @type {(instruction: number) => number} */
+	const siteOf = (instruction) => (byCaller ? scope.ownSiteOf(instruction) : scope.siteOf(instruction));
+	const hasLines = rows.some((row) => siteOf(scope.rows.instruction[row]) >= 0);
+	/** @type {(row: number, site?: number) => number} */
+	const keyOf = (row, site = siteOf(scope.rows.instruction[row])) => (site >= 0 ? site : ~(hasLines ? scope.innermostOf(scope.rows.instruction[row]).function : scope.rows.instruction[row]));
 	/** @type {Map<number, HotLine>} */
 	const lines = new Map();
-	for (let i = 0; i < rows.length; i++) {
-		const row = rows[i];
+	/** @type {(row: number, site: number, part: number, isGuess: boolean) => void} */
+	const add = (row, site, part, isGuess) => {
 		const instruction = scope.rows.instruction[row];
-		const site = scope.siteOf(instruction);
 		const scale = scales[code.kernel[instruction]];
-		const key = keyOf(row);
+		const key = keyOf(row, site);
 		let line = lines.get(key);
 		if (!line) lines.set(key, (line = { site, value: 0, estimated: false, mix: new Float64Array(head.stalls.length), row }));
-		line.value += scope.weights[row] * scale;
-		line.mix[scope.rows.stall[row]] += scope.weights[row] * scale;
-		line.estimated ||= scale !== 1 || scope.isEstimated(instruction);
+		line.value += scope.weights[row] * scale * part;
+		line.mix[scope.rows.stall[row]] += scope.weights[row] * scale * part;
+		line.estimated ||= isGuess || scale !== 1 || scope.isEstimated(instruction);
 		if (scope.weights[row] > scope.weights[line.row]) line.row = row;
+	};
+	for (const row of rows) {
+		const instruction = scope.rows.instruction[row];
+		const routine = byCaller && scope.routineOf(instruction);
+		if (routine) {
+			const { first } = kernels[code.kernel[instruction]];
+			const sum = sumOf(routine.calls, (call) => call.weight);
+			for (const call of routine.calls) add(row, siteOf(first + call.instruction), call.weight / sum, routine.shared || scope.isCoarse);
+		} else {
+			add(row, siteOf(instruction), 1, false);
+		}
 	}
-	for (const [key, own] of scope.isCoarse ? groupBy(rows, keyOf) : []) /** @type {HotLine} */ (lines.get(key)).estimated ||= scope.borrowsProportions(own);
+	for (const [key, own] of scope.isCoarse ? groupBy(rows, (row) => keyOf(row)) : []) {
+		const line = lines.get(key);
+		if (line) line.estimated ||= scope.borrowsProportions(own);
+	}
 	return [...lines.values()].filter((line) => line.value > 0).sort((a, b) => b.value - a.value);
 }
 

@@ -86,7 +86,7 @@ function sampleSections(page, node) {
 	const estimated = rows ? certaintyOf(tree, node).partial || areRowsEstimated(scope, rows) : isScaled;
 	const stalls = [heading(isOfCode || kind === "root" ? "Samples by stall reason" : "Samples of what it launched, by stall reason"), stallTable(profile, mix, estimated)];
 	if (!isOfCode) return stalls;
-	const lines = deviceLines(scope, samples, rows ?? scope.rowsOf(node.kernel));
+	const lines = deviceLines(scope, samples, rows ?? scope.rowsOf(node.kernel), kind === "kernel");
 	/** @type {HTMLElement[]} */
 	const notices = [];
 	// The compiler's routines have no lines whatever the flags, and they are never a kernel's own function.

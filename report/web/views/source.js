@@ -36,8 +36,12 @@ export class KernelCode {
 		this.instructions = Array.from({ length: kernel.instructions }, (_, i) => kernel.first + i);
 		/** By the place of an instruction in the kernel. */
 		this.samples = this.instructions.map((i) => mixTotal(scope.weights.subarray(scope.rows.starts[i], scope.rows.starts[i + 1])) * this.scale);
-		/** The hottest first. */
-		this.hotLines = deviceLines(scope, scope.sums("samples"), scope.rowsOf(kernel.index)).filter((line) => line.site >= 0);
+		const rows = scope.rowsOf(kernel.index);
+		const [own, innermost] = [true, false].map((byCaller) => deviceLines(scope, scope.sums("samples"), rows, byCaller).filter((line) => line.site >= 0));
+		/** With the library code and the routines that they call; the hottest first. */
+		this.hotLines = own;
+		/** A library's line shows its samples too, though they count for its caller. */
+		this.lines = new Map([...innermost, ...own].map((line) => [line.site, line]));
 		/** @type {Map<number, number[]>} For each line, the instructions that it became or that were inlined at it. */
 		this.under = new Map();
 		for (const i of this.instructions) {
@@ -46,7 +50,6 @@ export class KernelCode {
 		/** @type {Map<number, Map<number, number>>} From file and line number to the line's frame. */
 		this.files = new Map();
 		for (const site of this.under.keys()) remember(this.files, frames[site].file, () => new Map()).set(frames[site].line, site);
-		this.lines = new Map(this.hotLines.map((line) => [line.site, line]));
 		/** @type {number[]} The rows of the SASS listing: instructions, and their complement for a heading before one. */
 		this.listing = this.instructions.flatMap((i) => (i === kernel.first || this.holderOf(i) !== this.holderOf(i - 1) || code.flags[i] & INSTRUCTION_FLAGS.startsSection ? [~i, i] : [i]));
 		/** With their samples. */
@@ -113,6 +116,23 @@ export class KernelCode {
 	}
 
 	/**
+	 * @param {number} site
+	 * @returns {{value: number, mix: StallMix, estimated: boolean}} With all that the line calls.
+	 */
+	sumUnder(site) {
+		const { scope, kernel } = this;
+		const under = this.under.get(site) ?? [];
+		const sum = this.sum(under.filter((i) => !scope.routineOf(i)));
+		for (const { first, end, calls, shared } of kernel.routines ?? []) {
+			const part = sumOf(calls, (call) => (under.includes(kernel.first + call.instruction) ? call.weight : 0)) / sumOf(calls, (call) => call.weight);
+			if (part === 0) continue;
+			scope.mixOf(kernel.first + first, kernel.first + end, this.scale * part, sum.mix);
+			sum.estimated ||= shared || this.sum(this.instructions.slice(first, end)).estimated;
+		}
+		return { ...sum, value: mixTotal(sum.mix) };
+	}
+
+	/**
 	 * @param {number[]} instructions
 	 * @returns {number | undefined}
 	 */
@@ -120,9 +140,18 @@ export class KernelCode {
 		return largestOf(instructions, (i) => this.samplesOf(i)) ?? instructions[0];
 	}
 
+	/**
+	 * @param {number} instruction
+	 * @returns {boolean} Whether it counts for one.
+	 */
+	hasLine(instruction) {
+		const call = this.scope.routineOf(instruction)?.calls[0];
+		return this.scope.ownSiteOf(call ? this.kernel.first + call.instruction : instruction) >= 0;
+	}
+
 	/** @returns {{site: number, instruction: number}[]} The hottest first: lines, and instructions that have none. */
 	ranking() {
-		const loose = this.instructions.filter((i) => this.samplesOf(i) > 0 && this.scope.siteOf(i) < 0);
+		const loose = this.instructions.filter((i) => this.samplesOf(i) > 0 && !this.hasLine(i));
 		const all = [...this.hotLines.map(({ site, value }) => ({ site, instruction: -1, value })), ...loose.map((i) => ({ site: -1, instruction: i, value: this.samplesOf(i) }))];
 		return all.sort((a, b) => b.value - a.value);
 	}
@@ -224,16 +253,16 @@ export class SourceView {
 	 */
 	showFiles(code, chosen) {
 		const { frames, head } = this.page.profile;
-		const hot = groupBy(code.hotLines, (line) => frames[line.site].file);
+		const [own, all] = [code.hotLines, [...code.lines.values()].sort((a, b) => b.value - a.value)].map((lines) => groupBy(lines, (line) => frames[line.site].file));
 		const files = [...code.files].map(([file, sites]) => {
-			const lines = hot.get(file) ?? [];
-			const site = lines[0]?.site ?? largestOf(sites.values(), (one) => code.sum(code.under.get(one) ?? []).value) ?? [...sites.values()][0];
-			return { file, site, value: sumOf(lines, (line) => line.value), estimated: lines.some((line) => line.estimated) };
+			const lines = own.get(file) ?? all.get(file) ?? [];
+			const site = lines[0]?.site ?? largestOf(sites.values(), (one) => code.sumUnder(one).value) ?? [...sites.values()][0];
+			return { file, site, isCalled: lines.length > 0 && !own.has(file), value: sumOf(lines, (line) => line.value), estimated: lines.some((line) => line.estimated) };
 		});
-		files.sort((a, b) => b.value - a.value);
-		const options = files.map(({ file, site, value, estimated }) => {
+		files.sort((a, b) => Number(a.isCalled) - Number(b.isCalled) || b.value - a.value);
+		const options = files.map(({ file, site, isCalled, value, estimated }) => {
 			const { path } = head.files[file];
-			return /** @type {[string, string]} */ ([String(site), `${marked(formatShare(value, code.total), estimated)}  ${baseName(path)}  (${path})`]);
+			return /** @type {[string, string]} */ ([String(site), `${isCalled ? "↳ " : ""}${marked(formatShare(value, code.total), estimated)}  ${baseName(path)}  (${path})`]);
 		});
 		setOptions("source-file", options, String(files.find(({ file }) => file === chosen)?.site));
 	}
@@ -261,8 +290,9 @@ export class SourceView {
 		const row = (index) => {
 			const site = this.rowSites[index];
 			const own = code.lines.get(site);
-			const inlined = code.sum((code.under.get(site) ?? []).filter((i) => code.scope.siteOf(i) !== site));
-			const calls = make("span", "calls quiet", inlined.value > 0 && `↳ ${marked(formatShare(inlined.value, code.total), inlined.estimated)}`);
+			const whole = code.sumUnder(site);
+			const inlined = whole.value - (own?.value ?? 0);
+			const calls = make("span", "calls quiet", inlined > 1e-9 * whole.value && `↳ ${marked(formatShare(inlined, code.total), whole.estimated)}`);
 			const cells = [...this.gutter(code, own, most), titled(calls, "In what is inlined or called at this line")];
 			cells.push(make("span", "number line-number", String(numbers[index])), make("code", "", texts[numbers[index] - 1] ?? ""));
 			return make("div", `code-row${site < 0 ? " no-code" : callers.has(site) ? " linked" : ""}`, ...cells);

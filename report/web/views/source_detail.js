@@ -80,9 +80,9 @@ function inlineSection({ profile, navigate }, code, site, instructions) {
 export function showCodeDetail(page, code, site, instruction) {
 	const { profile } = page;
 	const instructions = instruction >= 0 ? [instruction] : (code.under.get(site) ?? []);
-	const { value, mix, estimated } = code.sum(instructions);
+	const { value, mix, estimated } = instruction >= 0 ? code.sum(instructions) : code.sumUnder(site);
 	const name = instruction >= 0 ? profile.code.label(instruction) : site >= 0 ? lineLabels(profile, site).name : "";
-	const calls = instruction < 0 && instructions.some((i) => code.scope.siteOf(i) !== site) ? ", with what it calls" : "";
+	const calls = instruction < 0 && value > sumOf(instructions, (i) => (code.scope.siteOf(i) === site ? code.samplesOf(i) : 0)) * (1 + 1e-9) ? ", with what it calls" : "";
 	const amount = `${marked(formatValue(value, "samples"), estimated)}, ${marked(formatShare(value, code.total), estimated)} of the kernel${calls}`;
 	const columns = [
 		[heading(name, amount), ...(value > 0 ? [stallTable(profile, mix, estimated)] : [])],

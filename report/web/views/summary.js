@@ -42,11 +42,11 @@ function topFindings(page) {
 	const row = (share, title, detail, state) =>
 		make("li", "", makeButton("finding", () => page.navigate(state()), make("span", "number", share), make("span", "", make("strong", "", title), " ", make("span", "quiet", detail))));
 	const findings = allFindings(profile).slice(0, TOP_FINDINGS).map(({ kernel, advice }) => {
-		const share = marked(formatShare(advice.samples, whole.sums("samples").total), advice.estimated);
+		const share = marked(formatShare(advice.step_gain, 1), advice.estimated);
 		const where = [...new Set([advice.places[0]?.label, kernel.name])].filter(Boolean).join(" in ");
 		return titled(row(share, advice.title, where, () => placeState(page, kernel, advice.places[0])), `${where}\n${advice.meaning}\n${advice.remedy}`);
 	});
-	if (findings.length > 0) return ["Within kernels, by share of all samples", findings];
+	if (findings.length > 0) return [`Within kernels, by the most that a fix could save of the ${profile.head.gainsOf}`, findings];
 	const metric = /** @type {Metric[]} */ (["time", "samples", "launches"]).find((one) => profile.metrics.includes(one));
 	if (!metric) return ["", []];
 	const { values, total } = whole.sums(metric);

@@ -13,10 +13,22 @@ struct wait_cause {
 	uint32_t stall; /* the cause's kind decides it */
 };
 
+/*
+ * One of the compiler's routines. It has no lines, so its samples count for the calls that lead to
+ * it, by how often those ran. Calls from within another routine stand for the calls of that one.
+ */
+struct routine {
+	const struct path *path; /* ends in the routine */
+	VEC(const struct site *) calls;
+	VEC(double) weights; /* one for each call; they sum to 1 */
+	bool is_shared;	     /* among several lines, whose parts are then estimates */
+};
+
 /* An instruction in both views. It may have no samples of its own. */
 struct site {
 	struct instruction waited; /* its stalls belong to the profile */
 	struct blame_section *section;
+	const struct routine *routine; /* that it is in, if a call of that was found; or NULL */
 	enum sass_unit unit;
 	/* What it caused. The stalls sum to `blamed`. */
 	uint64_t blamed;
@@ -50,20 +62,24 @@ struct blame {
 	bool is_estimate;      /* a filter has scaled all its instructions */
 	struct table sections; /* of struct blame_section */
 	struct table sites;    /* of struct site */
+	struct table routines; /* of struct routine */
 };
 
 /* Deinit after a failure too. */
 struct error *blame_init(struct blame *blame, struct profile *profile, const struct kernel *kernel,
 			 bool is_estimate);
+/* The same without tracing any wait, for a reader that needs only where the warps stood. */
+struct error *blame_init_waits(struct blame *blame, struct profile *profile,
+			       const struct kernel *kernel, bool is_estimate);
 void blame_deinit(struct blame *blame);
 
 /* Makes the site if it is new. With a cubin, `offset` must be that of an instruction. */
 struct error *blame_site(struct blame *blame, struct blame_section *section, uint64_t offset,
 			 struct site **ret);
-/* Gives NULL if the kernel has no samples in the section of `owner`. */
-struct blame_section *blame_section_of(const struct blame *blame, const struct device_code *code,
-				       const struct cubin_function *owner);
 void blame_sort(struct blame *blame);
+
+/* A part of `samples` for each call, for the caller to free; NULL without memory. */
+uint64_t *routine_split(const struct routine *routine, uint64_t samples);
 
 /* nvdisasm's text, or else the opcode's name, or else "". */
 const char *site_text(const struct site *site);

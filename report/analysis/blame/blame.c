@@ -1,12 +1,19 @@
-#include "report/analysis/blame.h"
+#include "report/analysis/blame/blame.h"
 
 #include "cubin/opcode.h"
 #include "symbolize/join/apportion.h"
 #include "symbolize/join/device_frames.h"
+#include "symbolize/join/own_code.h"
 
 /* What a block without an issuing sample counts as, in such samples for each instruction. */
 #define FREQUENCY_IF_SAMPLED 0.05
 #define FREQUENCY_IF_NOT_SAMPLED 0.005
+
+enum {
+	/* Of routines that call each other. The compiler's go two deep, but a cubin is not trusted.
+	 */
+	DEEPEST_ROUTINE = 8
+};
 
 static const char *const wait_names[] = {
 	[WAIT_LONG_SCOREBOARD] = "long_scoreboard",
@@ -43,8 +50,9 @@ static struct error *put_section(struct blame *blame, const struct instruction *
 		       : NULL;
 }
 
-struct blame_section *blame_section_of(const struct blame *blame, const struct device_code *code,
-				       const struct cubin_function *owner)
+/* Gives NULL if the kernel has no samples in the section of `owner`. */
+static struct blame_section *section_of(const struct blame *blame, const struct device_code *code,
+					const struct cubin_function *owner)
 {
 	const void *key[] = { code, owner };
 	return table_find(&blame->sections, key, sizeof(key));
@@ -122,6 +130,100 @@ static struct error *find_frequencies(const struct blame *blame, struct blame_se
 			(blocks[block].samples ? FREQUENCY_IF_SAMPLED : FREQUENCY_IF_NOT_SAMPLED);
 	}
 	return NULL;
+}
+
+static void routine_deinit(struct routine *routine)
+{
+	vec_free(&routine->calls);
+	vec_free(&routine->weights);
+}
+
+static struct error *add_call(struct routine *routine, const struct site *call, double weight)
+{
+	for (size_t i = 0; i < routine->calls.count; i++) {
+		if (routine->calls.items[i] == call) {
+			routine->weights.items[i] += weight;
+			return NULL;
+		}
+	}
+	if (routine->calls.count) {
+		const struct frame *line = path_own_frame(call->waited.path),
+				   *first = path_own_frame(routine->calls.items[0]->waited.path);
+		routine->is_shared |=
+			!line->line || line->line != first->line || line->file != first->file;
+	}
+	TRY(vec_add(&routine->weights, weight));
+	return vec_add(&routine->calls, call);
+}
+
+static struct error *find_routine(struct blame *blame, struct site *site, unsigned depth);
+
+static struct error *find_calls(struct blame *blame, struct routine *routine,
+				const struct device_code *code, const struct cubin_function *callee,
+				unsigned depth)
+{
+	const struct cubin *cubin = &code->cubin;
+	/* Until it is whole, a cycle of routines must find no calls in it. */
+	CLEANUP(routine_deinit) struct routine found = { routine->path };
+	double sum = 0;
+	vec_each(call, &code->calls.by_callee) {
+		if (call->callee != cubin_function_number(cubin, callee))
+			continue;
+		struct blame_section *section = section_of(
+			blame, code, cubin_owner(cubin, &cubin->functions.items[call->caller]));
+		if (!section || !has_code_at(section, call->offset))
+			continue;
+		struct site *site;
+		TRY(blame_site(blame, section, call->offset, &site));
+		TRY(find_routine(blame, site, depth + 1));
+		double weight = section->frequencies[call->offset / SASS_INSTRUCTION_SIZE];
+		const struct routine *outer = site->routine;
+		for (size_t i = 0; outer && i < outer->calls.count; i++)
+			TRY(add_call(&found, outer->calls.items[i],
+				     weight * outer->weights.items[i]));
+		if (!outer)
+			TRY(add_call(&found, site, weight));
+		sum += weight;
+	}
+	vec_each(weight, &found.weights)
+		*weight /= sum;
+	*routine = found;
+	found = (struct routine){ 0 };
+	return NULL;
+}
+
+static struct error *find_routine(struct blame *blame, struct site *site, unsigned depth)
+{
+	const struct instruction *at = &site->waited;
+	if (!at->code || depth > DEEPEST_ROUTINE ||
+	    !cubin_is_compiler_routine(at->path->frames[at->path->depth - 1]->name))
+		return NULL;
+	const struct cubin_function *callee =
+		cubin_function_at(&at->code->cubin, at->owner, at->offset);
+	struct routine *routine =
+		table_put(&blame->routines, &callee, sizeof(void *), sizeof(*routine), NULL);
+	TRY_ALLOC(routine);
+	if (!routine->path) {
+		routine->path = at->path;
+		TRY(find_calls(blame, routine, at->code, callee, depth));
+	}
+	site->routine = routine->calls.count ? routine : NULL;
+	return NULL;
+}
+
+static struct error *find_routines(struct blame *blame)
+{
+	table_each(struct site, site, &blame->sites)
+		TRY(find_routine(blame, site, 0));
+	return NULL;
+}
+
+uint64_t *routine_split(const struct routine *routine, uint64_t samples)
+{
+	uint64_t *parts = calloc(routine->calls.count, sizeof(*parts));
+	if (parts)
+		apportion(samples, routine->weights.items, routine->calls.count, parts);
+	return parts;
 }
 
 static struct error *note_cause(struct site *waiter, struct site *cause, struct stall_count count)
@@ -211,8 +313,8 @@ static int by_samples(const void *a, const void *b)
 		       ?: COMPARE(left->site->waited.offset, right->site->waited.offset);
 }
 
-struct error *blame_init(struct blame *blame, struct profile *profile, const struct kernel *kernel,
-			 bool is_estimate)
+struct error *blame_init_waits(struct blame *blame, struct profile *profile,
+			       const struct kernel *kernel, bool is_estimate)
 {
 	*blame = (struct blame){ profile, kernel, is_estimate };
 	table_each(struct instruction, instruction, &kernel->instructions) {
@@ -226,12 +328,20 @@ struct error *blame_init(struct blame *blame, struct profile *profile, const str
 	}
 	table_each(struct blame_section, section, &blame->sections)
 		TRY(find_frequencies(blame, section));
+	return find_routines(blame);
+}
+
+struct error *blame_init(struct blame *blame, struct profile *profile, const struct kernel *kernel,
+			 bool is_estimate)
+{
+	TRY(blame_init_waits(blame, profile, kernel, is_estimate));
 	table_each(struct site, site, &blame->sites) {
 		vec_each(count, &site->waited.stalls)
 			TRY(blame_stall(blame, site, *count));
 		vec_sort(&site->causes, by_samples);
 	}
-	return NULL;
+	/* For the causes that have no samples of their own. */
+	return find_routines(blame);
 }
 
 void blame_deinit(struct blame *blame)
@@ -245,6 +355,9 @@ void blame_deinit(struct blame *blame)
 		free(section->frequencies);
 		vec_free(&section->sites);
 	}
+	table_each(struct routine, routine, &blame->routines)
+		routine_deinit(routine);
+	table_deinit(&blame->routines);
 	table_deinit(&blame->sites);
 	table_deinit(&blame->sections);
 }

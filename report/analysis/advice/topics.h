@@ -29,7 +29,7 @@ enum topic {
 
 struct topic_text {
 	const char *key; /* for scripts */
-	const char *title, *meaning, *remedy;
+	const char *title, *meaning;
 };
 
 extern const struct topic_text topic_texts[TOPIC_COUNT];
