@@ -296,7 +296,11 @@ static struct error *find_culprit(struct flight_watch *watch, struct candidate *
 	AUTO_VEC stored_events events = { 0 };
 	if (thread_history_count_polls(threads, from, to) >= LEAST_POLLS)
 		TRY(thread_history_copy(threads, from, to, &events));
-	return culprit_find(&threads->shares, &events, from, to, gap->launcher, &gap->culprit);
+	TRY(culprit_find(&threads->shares, &events, from, to, gap->launcher, &gap->culprit));
+	/* A late poll must not pass for a wait before the stall. */
+	if (thread_history_count_polls(threads, from, gap->culprit.start_ns) < LEAST_POLLS)
+		gap->culprit.start_ns = from;
+	return NULL;
 }
 
 static struct error *count_recurrence(struct flight_watch *watch, struct candidate *gap)

@@ -25,7 +25,7 @@ void event_ring_deinit(struct event_ring *ring)
 /* By its successor's age, so that what led up to a long gap outlasts the gap. */
 static bool may_drop_oldest(const struct event_ring *ring)
 {
-	return ring->chunk_count > 1 &&
+	return ring->newest && ring->oldest != ring->newest &&
 	       (ring->chunk_count >= ring->most_chunks ||
 		ring->oldest->next->last_end + ring->history_ns < ring->newest->last_end);
 }

@@ -39,7 +39,9 @@ static char read_state(const struct process *process, pid_t id)
 	char text[128];
 	const char *name_end =
 		read_text(process, id, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
-	return name_end && name_end[1] ? name_end[2] : '\0';
+	if (!name_end || !name_end[1])
+		return '\0';
+	return name_end[2];
 }
 
 static enum host_state state_in_call(const struct process *process, const struct thread_view *view)

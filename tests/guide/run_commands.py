@@ -37,7 +37,11 @@ NOT_RUN = {
 # What a page's $PID is. Each prints a line when it is ready.
 RUNNING = {"inference-server": ["python", "serve.py"]}
 RUNNING_ELSEWHERE = ["./app"]
-SHORTER = {"-d 1h": "-d 4000ms", r"(-d|--delay) \d+[sm]\b": r"\1 1s", r"--time \d+s\.\.": "--time 500ms.."}
+SHORTER = {
+    "-d 1h": "-d 4000ms",
+    r"(-d|--delay) \d+[sm]\b": r"\1 1s",
+    r"--time \d+s\.\.": "--time 500ms..",
+}
 
 ENVIRONMENT = {
     **os.environ,
