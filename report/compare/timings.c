@@ -272,6 +272,7 @@ struct error *timings_load(struct timings *timings, const struct timings_request
 	run->filter = *request->filter;
 	run->filter.has_kernel = run->filter.has_under = false;
 	run->wants_steps = request->wants_steps;
+	run->steps.takes_inner_loops = true;
 	run->profile.observer =
 		&(struct charge_observer){ observe, &loader, request->slices ? pass_on_slice : NULL,
 					   request->slices ? pass_on_begin : NULL };

@@ -246,6 +246,14 @@ static double steps_of_named_kernel(const struct marker *marker, const char *nam
 		       : (double)MAX(marker->sum.marks, 1) / (double)marker->sum.steps;
 }
 
+/* A step runs through the program's loop once, so most of its call sites come in every step. */
+static bool is_inner_loop(const struct step_hints *hints, const struct marker *marker)
+{
+	return marker->rows && !marker->is_optimizers &&
+	       step_hints_rare_share(hints, marker->shape->gpu_id,
+				     0.3 * (double)marker->sum.steps) > 0.75;
+}
+
 static struct error *find_steps(const struct finder *finder, const struct step_hints *hints,
 				struct run_steps *steps)
 {
@@ -261,6 +269,14 @@ static struct error *find_steps(const struct finder *finder, const struct step_h
 	TRY(marker_choose(&(struct marker_search){ recording, hints, gpu->gpu_id,
 						   range.name ? NULL : steps->pattern },
 			  &marker));
+	gpu->has_inner_loop = !steps->pattern && is_inner_loop(hints, &marker);
+	if (gpu->has_inner_loop && !steps->takes_inner_loops)
+		marker.rows = NULL;
+	else if (gpu->has_inner_loop)
+		TRY(profile_warn(
+			finder->profile,
+			"No kernel marks the program's own step, so a step here is a shorter loop within it.",
+			"For the step itself, put an NVTX range around it, and name that with --step."));
 	gpu->slices =
 		marker.rows ? steady_slices(&marker, finder->slice_ns) : range_inner_slices(&range);
 	double entries = marker.rows ? range.total : range_entries_in(&range, gpu->slices);

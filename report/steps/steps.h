@@ -76,6 +76,8 @@ struct gpu_steps {
 	VEC(struct step_batch) batches;
 
 	const char *marker; /* the kernel or NVTX range that comes once a step */
+	/* Kernels repeat, but only within the program's own loop, which none of them marks. */
+	bool has_inner_loop;
 	bool is_optimizers; /* the job trains, so it sets its own pace, as a server does not */
 	/* Since the start of the recording, and the slices that hold nothing but steady steps. */
 	double from_ns, to_ns;
@@ -96,6 +98,7 @@ struct gpu_steps {
 struct run_steps {
 	const regex_t *pattern;	    /* of --step, or NULL */
 	bool has_match;		    /* a kernel or an NVTX range matches it */
+	bool takes_inner_loops;	    /* as steps, with a warning: they slow down as the step does */
 	VEC(struct gpu_steps) gpus; /* in the order of the recordings */
 
 	struct charge_observer observer;

@@ -126,7 +126,10 @@ static const char *describe_step(struct findings *findings)
 	const struct step_parts *mean = &step->mean;
 	const char *about = step->is_estimate ? "about " : "";
 	double percent = 100 / fmax(mean->ns, 1);
-	const char *none = "There is no steady step.";
+	const char *none =
+		step->typical && step->typical->has_inner_loop
+			? "No step was found, since no kernel comes only once in it. --step can name an NVTX range."
+			: "There is no steady step.";
 	vec_each(recording, &findings->run->recordings) {
 		if (recording->format < FIRST_FORMAT_WITH_STEPS)
 			none = "The recording is of an earlier release, which kept no steps.";

@@ -331,3 +331,30 @@ Test(steps, without_kernel_times_the_calls_give_an_estimate)
 	assert_step(found(), 11000, 1);
 	cr_assert(found()->is_estimate && !found()->has_parts);
 }
+
+static void run_layers(enum frame_role role)
+{
+	int64_t module_id = writer_insert(writer, module, 0, "model", ""), stacks[8];
+	for (size_t layer = 0; layer < ARRAY_SIZE(stacks); layer++) {
+		int64_t location_id = writer_insert(writer, location, 0, module_id, (int64_t)layer);
+		(void)writer_insert(writer, frame, 0, location_id, "layer", "", 0, role);
+		stacks[layer] = writer_insert(writer, stack, 0, 0, location_id);
+	}
+	for (size_t turn = 0; turn < 50 * ARRAY_SIZE(stacks); turn++) {
+		stack_id = stacks[turn % ARRAY_SIZE(stacks)];
+		launch_each("gemm", "elementwise", 1, 1000);
+	}
+}
+
+Test(steps, a_layer_is_no_step_where_the_stacks_tell_the_layers_apart)
+{
+	run_layers(ROLE_NATIVE);
+	const struct gpu_steps *gpu = found_with(NULL, NULL);
+	cr_assert(gpu->has_inner_loop && !gpu->count);
+}
+
+Test(steps, ranges_with_changing_names_are_no_call_sites)
+{
+	run_layers(ROLE_RANGE);
+	cr_assert_float_eq(found_with(NULL, NULL)->mean.ns, 2e6, 1e3);
+}
