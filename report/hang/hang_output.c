@@ -44,10 +44,10 @@ static struct error *print_frame(const struct frame *frame, FILE *out)
 static bool is_known_by_rank(const struct process_group *group)
 {
 	vec_each(member, &group->members) {
-		if (!*(*member)->rank || (*member)->role != PROCESS_WORKER)
+		if (!*(*member)->rank)
 			return false;
 	}
-	return true;
+	return group->role == PROCESS_WORKER;
 }
 
 static void print_numbers(const struct process_group *group, bool as_ranks, FILE *out)

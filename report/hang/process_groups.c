@@ -113,7 +113,7 @@ static bool has_threads_like(const struct standing_process *process,
 static bool have_like_main_threads(const struct standing_process *a,
 				   const struct standing_process *b)
 {
-	return a->role == b->role && threads_stand_alike(a->threads.items, b->threads.items);
+	return threads_stand_alike(a->threads.items, b->threads.items);
 }
 
 static struct error *join_group(struct process_groups *groups,
@@ -141,7 +141,7 @@ static int by_rank(const void *a, const void *b)
 static int by_oddness(const void *a, const void *b)
 {
 	const struct process_group *left = a, *right = b;
-	return COMPARE(left->members.items[0]->role, right->members.items[0]->role)
+	return COMPARE(left->role, right->role)
 		       ?: COMPARE(left->like_main_threads, right->like_main_threads)
 		       ?: COMPARE(right->shared_frames, left->shared_frames)
 		       ?: COMPARE(left->members.count, right->members.count)
@@ -155,6 +155,9 @@ static void order_groups(struct process_groups *groups)
 		largest = group->members.count > largest->members.count ? group : largest;
 	vec_each(group, &groups->groups) {
 		const struct standing_process *first = group->members.items[0];
+		group->role = first->role;
+		vec_each(member, &group->members)
+			group->role = MIN(group->role, (*member)->role);
 		vec_each(other, &groups->groups)
 			group->like_main_threads +=
 				have_like_main_threads(first, other->members.items[0])

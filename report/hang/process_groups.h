@@ -21,6 +21,7 @@ struct standing_process {
 
 struct process_group {
 	VEC(const struct standing_process *) members;
+	enum process_role role; /* the first that any of them has */
 	/* The processes, also of other groups, whose main thread stands as these do. */
 	size_t like_main_threads;
 	/* The frames that its main thread shares with that of most processes. */

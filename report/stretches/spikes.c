@@ -200,16 +200,16 @@ static const char *tell_of_gil(struct teller *teller, struct spike *spike,
 			       const struct spike_thread *waiter,
 			       const struct spike_thread *culprit)
 {
-	const char *holder = gil_holder_name(&waiter->stack);
+	const char *holder = gil_holder_name(&waiter->stack),
+		   *who = thread_words(teller, waiter->lane);
 	const struct path *stack = holder ? &waiter->stack : &culprit->stack;
-	if (!holder && culprit->lane != waiter->lane)
+	if (!holder && spike->stretch->thread != waiter->lane)
 		holder = spike->stretch->thread->name;
 	spike->site = holder ? site_of(stack) : NULL;
 	bool collects = host_cause_of(&waiter->stack) == CAUSE_COLLECTION ||
 			host_cause_of(&culprit->stack) == CAUSE_COLLECTION;
 	spike->python_stall = collects ? CAUSE_COLLECTION : CAUSE_GIL;
-	const char *who = thread_words(teller, waiter->lane),
-		   *site = spike->site ? site_words(teller, spike->site) : "";
+	const char *site = spike->site ? site_words(teller, spike->site) : "";
 	const char *held =
 		holder && site ? arena_format(teller->texts, ", which the thread %.40s held%s%s",
 					      holder, *site ? " in " : "", site)

@@ -171,3 +171,11 @@ Test(dump, what_cannot_be_read_is_refused_with_a_remedy)
 			.errors,
 		"sudo");
 }
+
+Test(dump, a_parent_that_stands_like_its_child_is_in_its_group)
+{
+	require_root();
+	struct child child = start("/usr/bin/python3 -c 'import os; os.fork(); os.read(0, 1)'");
+	await_dump(child.pid, "Processes ");
+	expect_status(finish(&child), 0);
+}
