@@ -222,7 +222,7 @@ Test(compare, wrong_usage_is_refused_with_the_reason)
 		{ "diff a b --metric launches", "time or samples" },
 		{ "diff a b --json -o -", "standard output" },
 		{ "trend", "takes the runs" },
-		{ "export --format svg", "folded, pprof or speedscope" },
+		{ "export --format svg", "folded, pprof, speedscope or trace" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_contains(expect_status(run("\"$GPUSAMPLE\" %s", cases[i][0]), 2).errors,
