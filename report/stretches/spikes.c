@@ -181,6 +181,11 @@ static const char *tell_of_gap(struct teller *teller, struct spike *spike,
 	const char *callers = spike->site ? callers_of(teller, &thread->stack) : "";
 	if (!who || !site || !callers)
 		return NULL;
+	if (spike->verdict == SPIKE_GPU_WAIT)
+		return arena_format(
+			teller->texts,
+			"The GPU ran no recorded work while %s waited for it%s%s. It may have served another process, or the host woke the thread late.",
+			who, *site ? " in " : "", site);
 	char cpu[96] = "", period[64] = "";
 	if (stretch->state == HOST_RUNNING &&
 	    (double)thread->cpu_ns < WHOLE_CPU * (double)thread->ready_ns)
@@ -230,6 +235,10 @@ static bool judge_gap(struct spike *spike, const struct spike_thread *thread)
 			 : state == HOST_PREEMPTED	    ? SPIKE_NO_CPU
 			 : is_in_checkpoint(&thread->stack) ? SPIKE_CHECKPOINT
 							    : SPIKE_OF_JOB;
+	if (spike->verdict == SPIKE_OF_JOB && host_cause_of(&thread->stack) == CAUSE_SYNCHRONISE) {
+		spike->verdict = SPIKE_GPU_WAIT;
+		return true;
+	}
 	return state != HOST_AWAITING || spike->verdict == SPIKE_CHECKPOINT ||
 	       host_cause_of(&thread->stack) >= CAUSE_ALLOCATION;
 }

@@ -10,6 +10,7 @@ enum spike_verdict {
 	SPIKE_NO_CPU,	  /* the job was ready to run, and the machine or its quota was not */
 	SPIKE_CHECKPOINT, /* a pause that the job means to make */
 	SPIKE_UNSEEN,	  /* it may have been a wait for requests */
+	SPIKE_GPU_WAIT,	  /* the thread waited for a GPU that ran nothing of the job's */
 	SPIKE_VERDICTS
 };
 

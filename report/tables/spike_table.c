@@ -9,9 +9,10 @@ enum {
 	SHOWN_OTHERS = 3
 };
 
-static const char *const verdict_keys[SPIKE_VERDICTS] = {
-	[SPIKE_NO_CPU] = "no-cpu", [SPIKE_CHECKPOINT] = "checkpoint", [SPIKE_UNSEEN] = "unseen"
-};
+static const char *const verdict_keys[SPIKE_VERDICTS] = { [SPIKE_NO_CPU] = "no-cpu",
+							  [SPIKE_CHECKPOINT] = "checkpoint",
+							  [SPIKE_UNSEEN] = "unseen",
+							  [SPIKE_GPU_WAIT] = "gpu-wait" };
 
 static const char *kind_of(const struct kept_stretch *stretch)
 {

@@ -286,6 +286,20 @@ static struct error *examine_pause(struct flight_watch *watch, struct candidate 
 	return NULL;
 }
 
+/* Polls can come late. What the last one in a gap saw is taken to hold until the gap's end. */
+static void extend_last_poll(const struct thread_history *threads, stored_events *events,
+			     uint64_t end)
+{
+	uint64_t last = 0;
+	for (size_t i = 0; i < REMEMBERED_POLLS; i++)
+		last = threads->poll_times[i] <= end ? MAX(last, threads->poll_times[i]) : last;
+	vec_keep(event, events, event->kind != EVENT_THREAD || event->start_ns <= last);
+	vec_each(event, events) {
+		if (event->kind == EVENT_THREAD && event_end(event) > last)
+			event->duration_ns = MAX(event_end(event), end) - event->start_ns;
+	}
+}
+
 static struct error *find_culprit(struct flight_watch *watch, struct candidate *gap)
 {
 	const struct thread_history *threads = &watch->recorder->threads;
@@ -296,6 +310,7 @@ static struct error *find_culprit(struct flight_watch *watch, struct candidate *
 	AUTO_VEC stored_events events = { 0 };
 	if (thread_history_count_polls(threads, from, to) >= LEAST_POLLS)
 		TRY(thread_history_copy(threads, from, to, &events));
+	extend_last_poll(threads, &events, to);
 	TRY(culprit_find(&threads->shares, &events, from, to, gap->launcher, &gap->culprit));
 	/* A late poll must not pass for a wait before the stall. */
 	if (thread_history_count_polls(threads, from, gap->culprit.start_ns) < LEAST_POLLS)

@@ -294,11 +294,11 @@ static uint64_t end_of_last_gap(const struct busy_tracker *tracker, const struct
 	return stays_open ? 0 : MIN(horizon, tracker->ticked_at);
 }
 
-/* 0 if a notable part of the gap was untraced, stopped or filled by unrecorded work. */
+/* 0 if a notable part of the gap was untraced or stopped, or most was unrecorded work. */
 static uint64_t idle_time_before(const struct busy_gpu *gpu, const struct gpu_run *run)
 {
 	uint64_t ns = gpu->busy_until ? run->start - MIN(run->start, gpu->busy_until) : 0;
-	return gpu->traced_gap_ns >= gpu->filled_gap_ns + ns - ns / 8 ? ns : 0;
+	return gpu->traced_gap_ns >= ns - ns / 8 && gpu->filled_gap_ns <= ns / 2 ? ns : 0;
 }
 
 static struct error *add_to_steps(struct busy_tracker *tracker, struct busy_gpu *gpu,

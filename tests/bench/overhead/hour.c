@@ -5,18 +5,19 @@
  * idles between them. Every 12 s comes a long kernel, so that the flight recorder is always full.
  * After each quarter of the hour it prints the bytes that it has allocated.
  *
- *     hour FILE
+ *     hour FILE [MICROSECONDS_BETWEEN_LAUNCHES]
  */
 #include <malloc.h>
 #include <math.h>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "sampler/cpu/idle_gaps.h"
 #include "sampler/flight/flight_watch.h"
 #include "sampler/stacks/stack_plan.h"
 
 #define ROUND (20 * MILLISECOND)
-#define LAUNCH_INTERVAL (200 * MICROSECOND)
+#define SPIKE_INTERVAL (12 * SECOND)
 #define STACK_COST (5 * MICROSECOND)
 #define OVERHEAD 0.005
 
@@ -26,11 +27,10 @@ enum {
 	FRAMES = 20,
 	SHAPES = 200,
 	INSTRUCTIONS = 500,
-	STALLS = 4,
-	LAUNCHES_PER_SPIKE = 60 * 1000
+	STALLS = 4
 };
 
-static uint64_t now = SECOND, random_state = 1;
+static uint64_t now = SECOND, random_state = 1, launch_interval_us = 200;
 
 int turned_clock(clockid_t clock, struct timespec *ret) __asm__("__wrap_clock_gettime");
 int turned_clock(clockid_t clock, struct timespec *ret)
@@ -95,10 +95,10 @@ static struct error *launch_one(void)
 	TRY(flight_watch_add_launch(&watch, launch, 0, session_elapsed(&session)));
 	TRY(launch_tracker_add_launch(&tracker, launch, 0));
 	double spread = pow(100, (double)(random_next(&random_state) % 1000) / 1000);
-	if (correlation % LAUNCHES_PER_SPIKE == 0)
+	if (correlation % (SPIKE_INTERVAL / MICROSECOND / launch_interval_us) == 0)
 		spread = (double)(100 * 1000 + random_next(&random_state) % (300 * 1000));
 	uint64_t start = now;
-	now += MAX(LAUNCH_INTERVAL, (uint64_t)(spread * MICROSECOND));
+	now += MAX(launch_interval_us * MICROSECOND, (uint64_t)(spread * MICROSECOND));
 	/* The rows of samples take the same room however often they are added to. */
 	int64_t row = correlation % (SHAPES * INSTRUCTIONS * STALLS);
 	writer_add(session.writer, sample, 1 + row / STALLS / INSTRUCTIONS,
@@ -145,7 +145,12 @@ static struct error *record_hour(const char *path)
 
 int main(int argc, char **argv)
 {
-	struct error *error = argc == 2 ? record_hour(argv[1]) : error_new("usage: hour FILE");
+	bool is_valid =
+		argc == 2 || (argc == 3 && text_parse_uint(argv[2], &launch_interval_us) &&
+			      launch_interval_us && launch_interval_us <= ROUND / MICROSECOND);
+	struct error *error =
+		is_valid ? record_hour(argv[1])
+			 : error_new("usage: hour FILE [MICROSECONDS_BETWEEN_LAUNCHES]");
 	if (error)
 		fprintf(stderr, "hour: %s\n", error->message);
 	return error != NULL;
