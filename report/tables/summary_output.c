@@ -92,11 +92,6 @@ static struct error *print_finding(const struct finding *finding, bool is_estima
 	return NULL;
 }
 
-static double share_of(const struct summary *summary, const struct large_kernel *kernel)
-{
-	return kernel->work->ns / fmax(summary->findings.step.typical->mean.ns, 1);
-}
-
 static void print_kernel(const struct summary *summary, const struct large_kernel *kernel,
 			 FILE *out)
 {
@@ -104,9 +99,9 @@ static void print_kernel(const struct summary *summary, const struct large_kerne
 	const struct limits *limits = &kernel->analysis.limits;
 	char share[16];
 	snprintf(share, sizeof(share), "%s%.0f%%", findings->step.is_estimate ? "~" : "",
-		 100 * share_of(summary, kernel));
+		 100 * kernel->share);
 	fprintf(out, "%*s  ", INDENT - 2, share);
-	text_print(out, kernel_phrase(findings, kernel->work->kernel->name).text, 0);
+	text_print(out, kernel_phrase(findings, kernel->analysis.kernel->name).text, 0);
 	struct limit_row figures = limits_in_brief(limits);
 	fprintf(out, "%s%s\n", *figures.text ? ": " : "", figures.text);
 	if (!limits->bound && limits->samples < LIMITS_LEAST_SAMPLES)
@@ -118,11 +113,12 @@ static void print_kernel(const struct summary *summary, const struct large_kerne
 static void print_kernels(const struct summary *summary, FILE *out)
 {
 	size_t shown = 0;
-	for (; shown < summary->kernel_count &&
-	       share_of(summary, &summary->kernels[shown]) >= LEAST_FINDING_SHARE;
+	for (;
+	     shown < summary->kernel_count && summary->kernels[shown].share >= LEAST_FINDING_SHARE;
 	     shown++) {
 		if (!shown)
-			fputs("\nThe largest kernels:\n", out);
+			fprintf(out, "\nThe largest kernels%s:\n",
+				summary->are_kernels_by_samples ? ", by samples" : "");
 		print_kernel(summary, &summary->kernels[shown], out);
 	}
 	if (!shown)
@@ -221,9 +217,9 @@ static json_t *kernels_json(const struct summary *summary)
 	for (size_t i = 0; i < summary->kernel_count; i++) {
 		const struct large_kernel *kernel = &summary->kernels[i];
 		struct fitted_name name =
-			kernel_phrase(&summary->findings, kernel->work->kernel->name);
+			kernel_phrase(&summary->findings, kernel->analysis.kernel->name);
 		json_push(&kernels, json_pack("{so sf so}", "name", json_text(name.text), "share",
-					      share_of(summary, kernel), "limits",
+					      kernel->share, "limits",
 					      limits_brief_json(&kernel->analysis.limits)));
 	}
 	return kernels;

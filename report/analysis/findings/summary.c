@@ -157,18 +157,43 @@ static const char *describe_step(struct findings *findings)
 		part_text(mean->idle_ns, mean->ns).text);
 }
 
+static int by_samples(const void *a, const void *b)
+{
+	const struct kernel *left = *(const void *const *)a, *right = *(const void *const *)b;
+	return COMPARE(right->totals[METRIC_SAMPLES], left->totals[METRIC_SAMPLES])
+		       ?: strcmp(left->symbol, right->symbol);
+}
+
+static struct error *add_kernel(struct summary *summary, struct run *run,
+				const struct kernel *kernel, double share)
+{
+	if (summary->kernel_count == SUMMARY_KERNELS || kernel->kind != WORK_KERNEL || share <= 0 ||
+	    kernel_is_communication(kernel->symbol))
+		return NULL;
+	struct large_kernel *large = &summary->kernels[summary->kernel_count++];
+	large->share = share;
+	return kernel_analysis_init(&large->analysis, run, kernel);
+}
+
 static struct error *analyse_kernels(struct summary *summary, struct run *run)
 {
-	if (!summary->findings.step.typical)
-		return NULL;
-	vec_each(work, &summary->findings.step.typical->work) {
-		if (summary->kernel_count == SUMMARY_KERNELS || work->kernel->kind != WORK_KERNEL ||
-		    work->ns <= 0 || kernel_is_communication(work->kernel->symbol))
-			continue;
-		struct large_kernel *large = &summary->kernels[summary->kernel_count++];
-		large->work = work;
-		TRY(kernel_analysis_init(&large->analysis, run, work->kernel));
+	const struct gpu_steps *gpu = summary->findings.step.typical;
+	if (gpu) {
+		vec_each(work, &gpu->work)
+			TRY(add_kernel(summary, run, work->kernel,
+				       work->ns / fmax(gpu->mean.ns, 1)));
 	}
+	if (summary->kernel_count)
+		return NULL;
+	summary->are_kernels_by_samples = true;
+	AUTO_VEC VEC(const struct kernel *) kernels = { 0 };
+	table_each(struct kernel, kernel, &run->profile.kernels)
+		TRY(vec_add(&kernels, kernel));
+	vec_sort(&kernels, by_samples);
+	vec_each(kernel, &kernels)
+		TRY(add_kernel(summary, run, *kernel,
+			       (double)(*kernel)->totals[METRIC_SAMPLES] /
+				       (double)MAX(run->profile.totals[METRIC_SAMPLES], 1)));
 	return NULL;
 }
 

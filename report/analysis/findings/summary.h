@@ -13,7 +13,7 @@ enum {
 };
 
 struct large_kernel {
-	const struct step_work *work; /* of the typical GPU */
+	double share; /* of the typical GPU's step or, without kernel times, of all samples */
 	struct kernel_analysis analysis;
 };
 
@@ -22,6 +22,7 @@ struct summary {
 	struct busy_share busy;
 	struct large_kernel kernels[SUMMARY_KERNELS]; /* that compute, the largest first */
 	size_t kernel_count;
+	bool are_kernels_by_samples;
 	const char *bound;   /* gpu, communication, launches or host; NULL if that is not known */
 	const char *verdict; /* a sentence */
 	const char *step;    /* a sentence: its time and its parts, or that there is none */

@@ -82,6 +82,8 @@ Test(limits, an_import_has_pipes_and_no_launch)
 	const char *unknown[] = { "occupancy", "occupancy_limit", "waves", "tail", "launch" };
 	for (size_t i = 0; i < ARRAY_SIZE(unknown); i++)
 		cr_assert(json_is_null(value_at(limits, unknown[i])), "%s", unknown[i]);
+	assert_contains(output_of("\"$GPUSAMPLE\" summary"),
+			"by samples:\n 100%  multiplies: issue 100%, tensor cores");
 	limits = value_at(sampled_throughout(cubin, "nested"), "limits");
 	cr_assert(json_is_false(value_at(limits, "tensor_cores")));
 }
