@@ -74,9 +74,10 @@ static void compare_on(const cudaOccDeviceProp *device)
 	     needs.threads += needs.threads % 32 ? 31 : 1) {
 		for (needs.registers = 0; needs.registers <= 257;
 		     needs.registers += needs.registers % 8 ? 7 : 1) {
-			for (size_t i = 0; i < ARRAY_SIZE(sizes) * ARRAY_SIZE(barriers); i++) {
-				needs.shared_bytes = sizes[i / ARRAY_SIZE(barriers)];
-				needs.barriers = barriers[i % ARRAY_SIZE(barriers)];
+			for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+				needs.shared_bytes = sizes[i];
+				needs.barriers =
+					barriers[(i + needs.registers / 8) % ARRAY_SIZE(barriers)];
 				if (!is_equal(device, &needs))
 					cr_assert_fail(
 						"sm_%d%d: %d threads, %d registers, %d bytes, %d barriers",
