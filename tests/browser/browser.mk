@@ -6,3 +6,5 @@ $(TESTS)/report_kernel.cubin: tests/bench/report_kernel.cu
 bench-needs-report: $(TESTS)/report_kernel.cubin
 
 .PHONY: bench-needs-timeline
+
+test-browser: $(TESTS)/causes-sm_90.cubin

@@ -14,6 +14,9 @@ PYTHONPATH=$tests/../bench python3 -B "$tests/job_scene.py" "$SCENES/job"
 PYTHONPATH=$tests/../bench python3 -B "$tests/model_scene.py" "$SCENES/model"
 PYTHONPATH=$tests/../bench python3 -B "$tests/stretch_scene.py" "$SCENES/stretches"
 "$GPUSAMPLE" import "$build/tests/targets/relative.csv" --cubin "$build/tests/targets/relative.cubin" -o "$SCENES/helper.data"
+# Two lines of this kernel call the routine for division, which follows it in its section.
+{ echo function,offset,stall,samples && seq -f 'divides_twice,%g,selected,50' 0 16 2400; } |
+	"$GPUSAMPLE" import /dev/stdin --cubin "$build/tests/causes-sm_90.cubin" -o "$SCENES/routine.data"
 
 if [ "$(id -u)" = 0 ]; then
 	export DEMO=$build/tests/demo

@@ -4,7 +4,7 @@
 const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const { openReport } = require("./browser.js");
-const { clickThrough, countIn, dragSteps, frame, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf } = require("./page.js");
+const { clickThrough, countIn, dragSteps, frame, gpusample, press, rowsOf, search, statsOf, styleOf, switchTo, textOf, textsOf } = require("./page.js");
 
 const HOSTILE = "</script><img src=x onerror=\"throw 1\"><!--COLUMNS--> /*SCRIPT*/ $& ';\n=1+1 \ufffd\ufffd";
 
@@ -259,5 +259,20 @@ module.exports = (sceneTest) => {
 		fs.writeFileSync(html, text.slice(0, text.indexOf('data-column="frames"')));
 		await page.reload();
 		assert.match(await page.locator("body").innerText(), /needs .*the whole file/);
+	});
+
+	sceneTest("counts a routine for the lines that call it, as annotate does, and says each finding once", ["routine.data", "--sass-limit", "0"], async (page, data) => {
+		const [{ lines, samples }] = JSON.parse(gpusample("annotate", data, "--json", "--sass-limit", "0")).kernels;
+		assert.equal(JSON.parse(gpusample("summary", data, "--json")).findings[0].kind, "kernel");
+		assert.equal(await textOf(page, "#leads"), "");
+		assert.match(await textOf(page, "#findings"), /Slow division/);
+		await press(page, "3");
+		for (const line of lines.slice(0, 2)) {
+			const share = `≈${((100 * line.samples) / samples).toFixed(1)}%`;
+			assert.ok(line.estimated);
+			assert.deepEqual(await textsOf(page, "#source-lines [aria-selected=true] .number"), [share, String(line.line)]);
+			assert.ok((await textOf(page, "#code-detail h3")).includes(share));
+			await press(page, "n");
+		}
 	});
 };
