@@ -7,7 +7,9 @@
 
 enum {
 	/* These get their room before the spikes do, so that there is something to compare with. */
-	FIRST_ORDINARY = 2
+	FIRST_ORDINARY = 2,
+	/* Those of hundreds of ranks are much alike. */
+	FURTHER_ORDINARY = 14
 };
 
 struct choice {
@@ -72,7 +74,7 @@ static struct error *choose(struct stretch_writer *writer)
 		TRY(offer(writer, (struct choice){ spike->stretch, spike }));
 	vec_each(pause, &writer->spikes.others)
 		TRY(offer(writer, (struct choice){ pause->stretch, pause }));
-	return offer_ordinary(writer, NULL, MOST_PAGE_STRETCHES);
+	return offer_ordinary(writer, NULL, writer->chosen.count + FURTHER_ORDINARY);
 }
 
 static struct error *number(struct table *table, const void *pointer, struct column *column)

@@ -26,8 +26,9 @@ WHERE slice = (SELECT min(slice) FROM function_sum WHERE function_id = sums.func
 def copy_as_rank(source: Path, folder: Path, rank: int, script: str = "") -> int:
     """Gives the number of its rows of samples."""
     with closing(sqlite3.connect(shutil.copy(source, folder / f"{rank}.data"))) as db:
+        # The page's size is tested, and whether the demo had spikes depends on the machine's load.
         db.executescript(
-            f"PRAGMA synchronous = OFF; {script}"
+            f"PRAGMA synchronous = OFF; DELETE FROM stretch; {script}"
             f"UPDATE process SET rank = '{rank}', pid = {100 + rank};"
             f"UPDATE gpu SET uuid = 'GPU-{rank:04}';"
         )
