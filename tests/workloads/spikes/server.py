@@ -73,7 +73,7 @@ def schedule(options: argparse.Namespace) -> list[dict[str, object]]:
     step()
     began, truth = time.monotonic(), []
     plan = sorted((at, kind) for kind in ("gap", "kernel", "save") for at in vars(options)[kind])
-    while time.monotonic() < began + options.seconds:
+    while plan or time.monotonic() < began + options.seconds:
         for _ in range(client.recv() if client else 1):
             step()
         if plan and time.monotonic() >= began + plan[0][0]:
