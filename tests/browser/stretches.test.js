@@ -5,7 +5,7 @@ const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const path = require("node:path");
 const { after, before, test } = require("node:test");
-const { launchBrowser, newLaptopPage, openReport, withReport } = require("./browser.js");
+const { launchBrowser, newLaptopPage, withReport } = require("./browser.js");
 const { gpusample, press, textOf, textsOf } = require("./page.js");
 const { importTrace } = require("./trace_importer.js");
 
@@ -82,6 +82,12 @@ test("the filters apply to a trace, and one without stretches says why", () => {
 });
 
 const stateOf = () => Object.fromEntries(new URLSearchParams(new URL(page.url()).hash.slice(1)));
+/** Goes to a view as Back does, without loading the page again. */
+const follow = (hash) =>
+	page.evaluate((to) => {
+		globalThis.history.replaceState(null, "", to);
+		globalThis.dispatchEvent(new globalThis.PopStateEvent("popstate"));
+	}, hash);
 const panelText = () => textOf(page, "#event-panel");
 
 /** Where a moment lies in the first row of a lane, while `span` is in view. */
@@ -165,7 +171,7 @@ test("of 100,000 events each can be reached, and the URL keeps the view", () =>
 
 		// Launch i is at i * 20,002 ns, and its kernel starts 5 us later on stream 7 + i % 4.
 		const [start, span] = [49_994 * 20_002 + 5000, [999.8e6, 1000.1e6]];
-		await openReport(page, scene("big.data.html"), `#tab=stretch&brief=1&stretch=0&span=${span.join("..")}`);
+		await follow(`#tab=stretch&brief=1&stretch=0&span=${span.join("..")}`);
 		assert.ok(!(await hasColor(await pointAt("stream 9", start - 20_000, span), "device")));
 		assert.ok(await hasColor(await pointAt("stream 9", start + 14_000, span), "device"));
 		await page.mouse.click(...(await pointAt("stream 9", start + 7000, span)));
@@ -181,7 +187,7 @@ test("of 100,000 events each can be reached, and the URL keeps the view", () =>
 
 		await page.emulateMedia({ colorScheme: "dark" });
 		await page.setViewportSize({ width: 420, height: 800 });
-		await openReport(page, scene("big.data.html"), "#tab=stretch&stretch=99&event=-1&span=9..x");
+		await follow("#tab=stretch&stretch=99&event=-1&span=9..x");
 		assert.ok(await hasColor(await pointAt("stream 7", 1.3e9, whole), "notice"));
 		assert.equal(await page.evaluate(() => globalThis.document.documentElement.scrollWidth), 420);
 	}));
