@@ -5,6 +5,36 @@
 #include "cubin/nvdisasm.h"
 #include "symbolize/join/device_code.h"
 
+static struct error *add_routine_to_loops(struct kernel_loops *loops, const struct routine *routine,
+					  struct loop_cost cost)
+{
+	AUTO_FREE uint64_t *samples = routine_split(routine, cost.samples);
+	AUTO_FREE uint64_t *not_issued = routine_split(routine, cost.not_issued);
+	TRY_ALLOC(samples && not_issued);
+	for (size_t i = 0; i < routine->calls.count; i++)
+		kernel_loops_add_call(loops, &routine->calls.items[i]->waited,
+				      (struct loop_cost){ samples[i], not_issued[i],
+							  cost.estimated || routine->is_shared });
+	return NULL;
+}
+
+/* As for lines: a loop would otherwise have less than a line within it that divides. */
+static struct error *add_routines_to_loops(struct kernel_loops *loops, const struct blame *blame)
+{
+	AUTO_FREE struct loop_cost *costs =
+		calloc(table_count(&blame->routines) + 1, sizeof(*costs));
+	TRY_ALLOC(costs);
+	table_each(struct site, site, &blame->sites) {
+		if (site->routine)
+			loop_cost_add(&costs[table_index(site->routine)], &site->waited);
+	}
+	table_each(struct routine, routine, &blame->routines) {
+		if (routine->calls.count)
+			TRY(add_routine_to_loops(loops, routine, costs[table_index(routine)]));
+	}
+	return NULL;
+}
+
 struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run *run,
 				   const struct kernel *kernel)
 {
@@ -17,6 +47,7 @@ struct error *kernel_analysis_init(struct kernel_analysis *analysis, struct run 
 			TRY(kernel_loops_add(&analysis->loops, profile, kernel, section->example,
 					     &section->flow));
 	}
+	TRY(add_routines_to_loops(&analysis->loops, &analysis->blame));
 	table_each(struct site, site, &analysis->blame.sites)
 		limits_add_cause(&analysis->limits, profile, &site->waited, site->unit,
 				 &site->caused);

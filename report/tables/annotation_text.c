@@ -150,7 +150,7 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 	print_styled(printer, BOLD, text->title, INDENT);
 	print_note(printer, INDENT + strlen(text->title), 2, advice->bound);
 	if (advice->is_hidden) {
-		print_prose(printer, INDENT, "Other warps hide nearly all of it.");
+		print_prose(printer, INDENT, "That is too little for a remedy.");
 		return;
 	}
 	print_prose(printer, INDENT, advice->meaning);

@@ -48,7 +48,8 @@ static struct error *add_site(struct adviser *adviser, const struct site *site)
 	enum division_kind division = DIVISION_NONE;
 	if (at->code)
 		TRY(device_code_divides(at->code, at->owner, at->offset, &division));
-	uint64_t facts = facts_of_site(site, division), parts[TOPIC_COUNT] = { 0 };
+	uint64_t facts = facts_of_site(site, division);
+	struct site_part parts[TOPIC_COUNT] = { 0 };
 	vec_each(count, &site->caused) {
 		const char *stall = table_key(
 			table_at(&adviser->sources->blame->profile->stalls, count->stall));
@@ -57,7 +58,8 @@ static struct error *add_site(struct adviser *adviser, const struct site *site)
 		if (topic == TOPIC_NONE)
 			continue;
 		struct topic_sum *sum = &adviser->sums[topic];
-		parts[topic] += count->samples;
+		parts[topic].samples += count->samples;
+		parts[topic].has_waits |= count->samples && blame_traces(stall);
 		sum->advice.samples += count->samples;
 		sum->advice.not_issued += MIN(count->not_issued, count->samples);
 		sum->advice.estimated |= at->estimated || (site->has_unlike_rival &&
@@ -66,7 +68,7 @@ static struct error *add_site(struct adviser *adviser, const struct site *site)
 		evidence_add(&sum->evidence, facts, stall, count->samples);
 	}
 	for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
-		if (parts[topic])
+		if (parts[topic].samples)
 			TRY(places_add(&adviser->places, topic, site, parts[topic]));
 	}
 	return NULL;
@@ -169,7 +171,8 @@ static const char *meaning_of_grids(struct arena *arena, const struct small_grid
 			    topic_texts[TOPIC_SMALL_GRID].meaning);
 }
 
-static const char *meaning_of(const struct adviser *adviser, const struct advice *advice)
+static const char *meaning_of(const struct adviser *adviser, const struct advice *advice,
+			      const struct kernel_loop *main_loop)
 {
 	struct arena *arena = &adviser->list->arena;
 	if (advice->topic == TOPIC_SMALL_GRID)
@@ -191,10 +194,9 @@ static const char *meaning_of(const struct adviser *adviser, const struct advice
 			detail, sizeof(detail),
 			" Overlapping these waits with the kernel's other work gives at most %s; more takes less traffic or more warps.",
 			speedup_text(open_gain, advice->estimated).text);
-	const struct advice_place *place = advice->places;
-	if (facts_of_loop(place->loop) & (FACT(SHORT_LOOP) | FACT(LONG_LOOP)))
-		snprintf(loop, sizeof(loop), " The first place is in a loop of %s instruction%s.",
-			 text_count(place->loop->length).text, place->loop->length == 1 ? "" : "s");
+	if (facts_of_loop(main_loop) & (FACT(SHORT_LOOP) | FACT(LONG_LOOP)))
+		snprintf(loop, sizeof(loop), " The largest part is in a loop of %s instruction%s.",
+			 text_count(main_loop->length).text, main_loop->length == 1 ? "" : "s");
 	return arena_format(arena, "%s%s%s%s", topic_texts[advice->topic].meaning, unhidden, detail,
 			    loop);
 }
@@ -211,10 +213,11 @@ static struct error *add_finding(struct adviser *adviser, struct topic_sum *sum,
 	advice->is_hidden = advice->gain < LEAST_GAIN;
 	TRY(places_choose(&adviser->places, sources->loops, advice->topic, arena, advice->places,
 			  &advice->place_count));
-	uint64_t facts = kernel_facts | evidence_facts(&sum->evidence) |
-			 facts_of_loop(advice->places[0].loop);
+	const struct kernel_loop *loop;
+	TRY(places_main_loop(&adviser->places, sources->loops, advice->topic, &loop));
+	uint64_t facts = kernel_facts | evidence_facts(&sum->evidence) | facts_of_loop(loop);
 	TRY_ALLOC(advice->bound = bound_of(adviser, advice));
-	TRY_ALLOC(advice->meaning = meaning_of(adviser, advice));
+	TRY_ALLOC(advice->meaning = meaning_of(adviser, advice, loop));
 	TRY_ALLOC(advice->remedy = advice->is_hidden ? "" : remedy_of(arena, advice->topic, facts));
 	/* A library's caller cannot move its loads, and one side of a pipeline always waits. */
 	bool is_open = *advice->remedy && advice->topic != TOPIC_ASYNC_BARRIER &&

@@ -24,7 +24,7 @@ struct advice {
 	 * overlap them.
 	 */
 	double open_step_gain;
-	bool is_hidden;	     /* by other warps: it is too small a gain for a remedy */
+	bool is_hidden;	     /* its gain is too small for a remedy */
 	const char *bound;   /* the gains in words */
 	const char *meaning; /* the topic's, with this kernel's facts */
 	const char *remedy;  /* "" where the evidence supports none */

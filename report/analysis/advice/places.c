@@ -11,6 +11,7 @@ struct tally {
 	enum topic topic;
 	struct advice_place place;
 	uint64_t site_samples; /* of the place's site */
+	bool is_awaited;       /* that site is, in this topic */
 	const char *routine;   /* that is called there, or NULL */
 	uint64_t routine_samples;
 };
@@ -33,8 +34,9 @@ static const struct frame *function_of(const struct site *site)
 }
 
 static struct error *tally(struct places *places, enum topic topic, const struct site *site,
-			   uint64_t samples, bool estimated, const char *routine)
+			   struct site_part part, bool estimated, const char *routine)
 {
+	uint64_t samples = part.samples;
 	const struct frame *frame = own_line(site);
 	uintptr_t key[] = { topic, frame ? (uintptr_t)frame->file : (uintptr_t)site,
 			    frame ? frame->line : 0 };
@@ -48,22 +50,25 @@ static struct error *tally(struct places *places, enum topic topic, const struct
 	if (samples >= sum->site_samples) {
 		sum->place.site = site;
 		sum->site_samples = samples;
+		sum->is_awaited = part.has_waits;
 		sum->routine = routine;
 	}
 	return NULL;
 }
 
 struct error *places_add(struct places *places, enum topic topic, const struct site *site,
-			 uint64_t samples)
+			 struct site_part part)
 {
 	const char *function = function_of(site)->name;
 	if (!site->routine && topic_of_routine(function) == TOPIC_NONE)
-		return tally(places, topic, site, samples, site_blame_is_estimate(site), NULL);
+		return tally(places, topic, site, part,
+			     part.has_waits ? site_blame_is_estimate(site) : site->waited.estimated,
+			     NULL);
 	uintptr_t key[] = { topic, (uintptr_t)function, (uintptr_t)site->section };
 	struct routine_sum *sum =
 		table_put(&places->routines, key, sizeof(key), sizeof(*sum), NULL);
 	TRY_ALLOC(sum);
-	*sum = (struct routine_sum){ topic, sum->example ?: site, sum->samples + samples };
+	*sum = (struct routine_sum){ topic, sum->example ?: site, sum->samples + part.samples };
 	return NULL;
 }
 
@@ -73,13 +78,15 @@ static struct error *place_routine(struct places *places, const struct routine_s
 	const char *name = function_of(sum->example)->name;
 	bool estimated = sum->example->waited.estimated;
 	if (!routine)
-		return tally(places, sum->topic, sum->example, sum->samples, estimated, name);
+		return tally(places, sum->topic, sum->example, (struct site_part){ sum->samples },
+			     estimated, name);
 	AUTO_FREE uint64_t *parts = routine_split(routine, sum->samples);
 	TRY_ALLOC(parts);
 	for (size_t i = 0; i < routine->calls.count; i++) {
 		if (parts[i])
-			TRY(tally(places, sum->topic, routine->calls.items[i], parts[i],
-				  estimated || routine->is_shared, name));
+			TRY(tally(places, sum->topic, routine->calls.items[i],
+				  (struct site_part){ parts[i] }, estimated || routine->is_shared,
+				  name));
 	}
 	return NULL;
 }
@@ -119,7 +126,8 @@ static const char *what_happens(struct arena *arena, const struct tally *sum)
 	if (sum->topic == TOPIC_DIVISION)
 		return arena_format(arena, "%s%spart of a division", text, *text ? ", " : "");
 	/* Where warps wait after a barrier says nothing. */
-	if (!waiter || sum->topic == TOPIC_BARRIER || sum->topic == TOPIC_FENCES)
+	if (!waiter || !sum->is_awaited || sum->topic == TOPIC_BARRIER ||
+	    sum->topic == TOPIC_FENCES)
 		return text;
 	const struct frame *line = own_line(site), *other = own_line(waiter);
 	if (line && other && line->file == other->file && line->line == other->line)
@@ -180,6 +188,25 @@ struct error *places_choose(const struct places *places, const struct kernel_loo
 		TRY_ALLOC(place->evidence = is_routine_itself ? "" : evidence_of(arena, sum));
 		ret[(*count_ret)++] = *place;
 	}
+	return NULL;
+}
+
+struct error *places_main_loop(const struct places *places, const struct kernel_loops *loops,
+			       enum topic topic, const struct kernel_loop **ret)
+{
+	/* By a loop's number, and 0 for none. */
+	AUTO_FREE uint64_t *samples = calloc(loops->list.count + 1, sizeof(*samples));
+	TRY_ALLOC(samples);
+	unsigned most = 0;
+	table_each(struct tally, sum, &places->tallies) {
+		if (sum->topic != topic)
+			continue;
+		const struct kernel_loop *loop = kernel_loop_at(loops, &sum->place.site->waited);
+		unsigned number = loop ? loop->number : 0;
+		samples[number] += sum->place.samples;
+		most = samples[number] > samples[most] ? number : most;
+	}
+	*ret = most ? loops->list.items[most - 1] : NULL;
 	return NULL;
 }
 

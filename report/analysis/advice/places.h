@@ -24,12 +24,21 @@ struct places {
 	struct table tallies, routines;
 };
 
+/* The part of a topic that one site caused. */
+struct site_part {
+	uint64_t samples;
+	bool has_waits; /* of other instructions, and not only the site's own stalls */
+};
+
 struct error *places_add(struct places *places, enum topic topic, const struct site *site,
-			 uint64_t samples);
+			 struct site_part part);
 /* After the last of those: gives the samples of routines to their calls. */
 struct error *places_finish(struct places *places);
 /* Gives the largest places of a topic, whose texts go into `arena`. */
 struct error *places_choose(const struct places *places, const struct kernel_loops *loops,
 			    enum topic topic, struct arena *arena,
 			    struct advice_place ret[ADVICE_PLACES], size_t *count_ret);
+/* The innermost loop that has most of a topic, or NULL if more lies outside the loops. */
+struct error *places_main_loop(const struct places *places, const struct kernel_loops *loops,
+			       enum topic topic, const struct kernel_loop **ret);
 void places_deinit(struct places *places);

@@ -73,6 +73,8 @@ static const struct {
 	{ "math_pipe_throttle", UNIT_TENSOR, TOPIC_TENSOR_THROTTLE },
 	{ "math_pipe_throttle", UNIT_UNKNOWN, TOPIC_MATH_THROTTLE },
 	{ "warpgroup_arrive", UNIT_UNKNOWN, TOPIC_TENSOR_THROTTLE },
+	/* Earlier imports kept Nsight Compute's name for it. */
+	{ "gmma", UNIT_UNKNOWN, TOPIC_TENSOR_THROTTLE },
 	{ "barrier", UNIT_UNKNOWN, TOPIC_BARRIER },
 	{ "membar", UNIT_UNKNOWN, TOPIC_FENCES },
 	{ "branch_resolving", UNIT_UNKNOWN, TOPIC_CONTROL_FLOW },

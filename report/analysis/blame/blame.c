@@ -280,12 +280,23 @@ static struct error *split_among(struct blame *blame, struct site *waiter,
 	return NULL;
 }
 
-static struct error *blame_stall(struct blame *blame, struct site *waiter, struct stall_count count)
+/* Gives the number of kinds for a stall that is none of them. */
+static enum flow_wait wait_of(const char *stall)
 {
 	enum flow_wait wait = 0;
-	while (wait < ARRAY_SIZE(wait_names) &&
-	       strcmp(wait_names[wait], stall_name(blame, count.stall)) != 0)
+	while (wait < ARRAY_SIZE(wait_names) && strcmp(wait_names[wait], stall) != 0)
 		wait++;
+	return wait;
+}
+
+bool blame_traces(const char *stall)
+{
+	return wait_of(stall) < ARRAY_SIZE(wait_names);
+}
+
+static struct error *blame_stall(struct blame *blame, struct site *waiter, struct stall_count count)
+{
+	enum flow_wait wait = wait_of(stall_name(blame, count.stall));
 	if (wait == ARRAY_SIZE(wait_names) || !count.samples)
 		return charge(waiter, waiter, count);
 	uint64_t offset = waiter->waited.offset;

@@ -73,6 +73,9 @@ struct error *blame_init_waits(struct blame *blame, struct profile *profile,
 			       const struct kernel *kernel, bool is_estimate);
 void blame_deinit(struct blame *blame);
 
+/* Whether a stall is a wait for another instruction. Any other stays where it was sampled. */
+bool blame_traces(const char *stall);
+
 /* Makes the site if it is new. With a cubin, `offset` must be that of an instruction. */
 struct error *blame_site(struct blame *blame, struct blame_section *section, uint64_t offset,
 			 struct site **ret);

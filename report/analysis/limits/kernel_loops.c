@@ -23,19 +23,23 @@ static struct kernel_loop *parent_of(const struct section *section, const struct
 	return loop->parent ? &section->loops[loop->parent - section->loops] : NULL;
 }
 
-static void add_samples(const struct section *section, const struct instruction *instruction)
+void loop_cost_add(struct loop_cost *cost, const struct instruction *instruction)
 {
-	struct kernel_loop *loop = loop_at(section, instruction->offset);
-	if (!loop || !instruction->samples)
-		return;
-	loop->own_samples += instruction->samples;
-	uint64_t not_issued = 0;
+	cost->samples += instruction->samples;
 	vec_each(count, &instruction->stalls)
-		not_issued += MIN(count->not_issued, count->samples);
+		cost->not_issued += MIN(count->not_issued, count->samples);
+	cost->estimated |= instruction->samples && instruction->estimated;
+}
+
+static void add_cost(const struct section *section, struct kernel_loop *loop, struct loop_cost cost)
+{
+	if (!loop || !cost.samples)
+		return;
+	loop->own_samples += cost.samples;
 	for (; loop; loop = parent_of(section, loop)) {
-		loop->samples += instruction->samples;
-		loop->not_issued += not_issued;
-		loop->estimated |= instruction->estimated;
+		loop->samples += cost.samples;
+		loop->not_issued += MIN(cost.not_issued, cost.samples);
+		loop->estimated |= cost.estimated;
 	}
 }
 
@@ -177,10 +181,22 @@ struct error *kernel_loops_add(struct kernel_loops *loops, struct profile *profi
 		};
 	}
 	table_each(struct instruction, instruction, &kernel->instructions) {
-		if (instruction->code == example->code && instruction->owner == example->owner)
-			add_samples(section, instruction);
+		if (instruction->code != example->code || instruction->owner != example->owner)
+			continue;
+		struct loop_cost cost = { 0 };
+		loop_cost_add(&cost, instruction);
+		add_cost(section, loop_at(section, instruction->offset), cost);
 	}
 	return list_sampled(loops, profile, section);
+}
+
+void kernel_loops_add_call(struct kernel_loops *loops, const struct instruction *call,
+			   struct loop_cost cost)
+{
+	const struct kernel_loop *loop = kernel_loop_at(loops, call);
+	if (loop)
+		add_cost(table_find(&loops->sections, &call->owner, sizeof(void *)),
+			 loops->list.items[loop->number - 1], cost);
 }
 
 void kernel_loops_deinit(struct kernel_loops *loops)

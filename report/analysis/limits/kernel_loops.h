@@ -12,7 +12,7 @@ struct kernel_loop {
 	uint32_t length;		   /* in instructions, with those of inner loops */
 	/* Offsets. Other code may lie between the first instruction and the last. */
 	uint64_t header, first, last;
-	/* Where warps waited: with inner loops, but without the functions that it calls. */
+	/* Where warps waited: with inner loops and the compiler's routines, but no other calls. */
 	uint64_t samples, not_issued;
 	uint64_t own_samples; /* without inner loops */
 	bool estimated;
@@ -30,10 +30,20 @@ struct kernel_loops {
 	struct arena arena;
 };
 
+struct loop_cost {
+	uint64_t samples, not_issued;
+	bool estimated;
+};
+
+void loop_cost_add(struct loop_cost *cost, const struct instruction *instruction);
+
 /* Adds the section of `example`, which must have a cubin, and whose flow `flow` is. */
 struct error *kernel_loops_add(struct kernel_loops *loops, struct profile *profile,
 			       const struct kernel *kernel, const struct instruction *example,
 			       const struct flow *flow);
+/* After the last section: counts a call's part of a routine for the loops around the call. */
+void kernel_loops_add_call(struct kernel_loops *loops, const struct instruction *call,
+			   struct loop_cost cost);
 void kernel_loops_deinit(struct kernel_loops *loops);
 
 /* The innermost loop with samples around an instruction, or NULL. */

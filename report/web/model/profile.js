@@ -47,7 +47,7 @@ import { Stretches } from "./stretches.js";
  * @property {string} bound The most that a fix could gain, in words.
  * @property {number} gain That, as a share of the kernel's time.
  * @property {number} step_gain And of the whole that the head's gainsOf names.
- * @property {boolean} hidden Other warps hide nearly all of it.
+ * @property {boolean} hidden Its gain is too small for a remedy.
  * @property {number} samples
  * @property {number} share Of the kernel's samples, from 0 to 1.
  * @property {number} share_of_all

@@ -50,6 +50,7 @@ Test(advice, a_wait_that_other_warps_hide_ranks_last_and_gets_no_remedy)
 	cr_assert_str_eq(text_at(finding(kernel, 1, "shared_memory"), "remedy"), "");
 	const char *text = output_of("\"$GPUSAMPLE\" annotate --sass-limit 0");
 	assert_contains(text, "Barrier imbalance  at most 1.25x for the kernel");
+	assert_contains(text, "too little for a remedy");
 	assert_lacks(text, "Shared memory in barrier");
 
 	const json_t *findings =
@@ -116,6 +117,30 @@ Test(advice, remedies_fit_the_loop_the_instruction_and_the_gpu)
 			"1/32 of the rate");
 	assert_contains(remedy_for("spills", "LDL", "lg_throttle", "register_spills"),
 			"as those of an array");
+}
+
+Test(advice, findings_and_loops_agree_with_the_evidence)
+{
+	scene_begin("advice-80");
+	const json_t *load = instruction_at("nested_loops", NULL, "LDG"),
+		     *use = instruction_at("nested_loops", NULL, "DADD");
+	stall_at(instruction_at("nested_loops", NULL, "RET"), "wait", 2000);
+	/* The largest place is in the outer loop, and the largest part in the inner one. */
+	stall_at(instruction_at("nested_loops", NULL, "STG"), "no_instructions", 500);
+	stall_at(load, "no_instructions", 400);
+	stall_at(use, "no_instructions", 400);
+	stall_at(use, "long_scoreboard", 700);
+	stall_at(load, "lg_throttle", 600);
+	const json_t *kernel = scene_annotate(), *loops = value_at(kernel, "loops");
+	assert_equal(number_at(json_array_get(loops, 0), "samples"), 4600);
+	assert_equal(number_at(json_array_get(loops, 0), "own_samples"), 2500);
+	assert_contains(text_at(finding(kernel, 1, "control_flow"), "meaning"),
+			format("a loop of %d instructions",
+			       (int)number_at(json_array_get(loops, 1), "instructions")));
+	const json_t *awaited = value_at(finding(kernel, 2, "memory_latency"), "places"),
+		     *throttled = value_at(finding(kernel, 3, "memory_throttle"), "places");
+	assert_contains(text_at(json_array_get(awaited, 0), "evidence"), "awaited at");
+	cr_assert_str_eq(text_at(json_array_get(throttled, 0), "evidence"), "LDG");
 }
 
 Test(advice, remedies_are_in_the_kernels_language)

@@ -13,6 +13,20 @@ KERNEL short_loop(double *out, const double *in, int count)
 	out[threadIdx.x] = sum;
 }
 
+KERNEL nested_loops(double *out, const double *in, int count, double divisor)
+{
+#pragma unroll 1
+	for (int row = 0; row < count; row++) {
+		double sum = 0;
+#pragma unroll 1
+		for (int i = 0; i <= row; i++) {
+			double value = in[i * threadIdx.x];
+			sum += value;
+		}
+		out[row] = sum / divisor;
+	}
+}
+
 KERNEL mixed(float *out)
 {
 	out[threadIdx.x] = out[threadIdx.x] * 0.1;
