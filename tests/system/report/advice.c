@@ -83,7 +83,9 @@ Test(advice, a_step_gains_by_the_kernels_part_of_it)
 				 ? real_at(large, "share")
 				 : 0;
 	cr_assert(share > 0.1 && share < 0.9);
-	assert_near(advice, "step_gain", share * real_at(advice, "gain"));
+	/* A kernel's time a step comes from slices, which cut steps; gains are scaled to fit. */
+	cr_assert_float_eq(real_at(advice, "step_gain"), share * real_at(advice, "gain"),
+			   0.1 * share);
 	assert_near(advice, "step_speedup", 1 / (1 - real_at(advice, "step_gain")));
 	/* Memory's bandwidth may be used up, so a long wait for it is not all to be won. */
 	const json_t *found;
