@@ -38,8 +38,9 @@
 	C(own_samples)                                                                             \
 	C(waits)                                                                                   \
 	C(stretches)                                                                               \
-	C(stretch_events) C(stretch_stacks) C(shapes) C(place_keys) C(place_values)                \
-		C(place_spreads) C(time_keys) C(time_values)
+	C(stretch_events)                                                                          \
+	C(stretch_stacks)                                                                          \
+	C(shapes) C(place_keys) C(place_values) C(place_spreads) C(time_keys) C(time_values)
 
 struct column {
 	VEC(uint8_t) bytes;
