@@ -4,9 +4,10 @@ job/     two ranks with the same pid on two hosts. Rank 1 began 1.5 s and 123 ns
          a gap while a scheduler runs, and then a long kernel; those two stretches overlap.
 big      five spikes of 100,000 events each
 crowded  250 small spikes
-ranks/   if RANKS is given: so many, each with five spikes of 8,000 events
+ranks/   if RANKS is given: so many copies of a rank with five spikes of 8,000 events
 """
 
+import shutil
 import struct
 import sys
 from pathlib import Path
@@ -169,10 +170,12 @@ def main(folder: Path, ranks: int) -> None:
     gaps(big, 5, big.dense(100_000))
     crowded = Rank(folder / "crowded.data")
     gaps(crowded, 250, crowded.dense(12))
-    events = big.dense(8000)
-    for number in range(ranks):
-        (folder / "ranks").mkdir(exist_ok=True)
-        gaps(Rank(folder / f"ranks/rank{number}.data", number), 5, events)
+    if ranks:
+        (folder / "ranks").mkdir()
+        first = Rank(folder / "ranks/0.data")
+        gaps(first, 5, first.dense(8000))
+    for number in range(1, ranks):
+        shutil.copy(folder / "ranks/0.data", folder / f"ranks/{number}.data")
 
 
 main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0)
