@@ -96,23 +96,41 @@ static double weight_of(const struct suspect *suspect, const struct stored_event
 	       event->start_ns <= suspect->end;
 }
 
-/* A stack's id is larger than those of its ancestors. */
+/* The nearest ancestor that users see as another stack. */
+static int64_t caller_of(const struct stack_tree *tree, int64_t id)
+{
+	uint64_t own = stack_tree_fingerprint(tree, id);
+	while (id && stack_tree_fingerprint(tree, id) == own)
+		id = stack_tree_ancestor(tree, id, 1);
+	return id;
+}
+
+/* By fingerprints: samples of one loop in Python part at the interpreter's frame, above their own.
+ */
 static struct error *find_main_stack(const struct suspect *suspect, enum host_state state,
 				     int64_t *ret)
 {
 	*ret = 0;
+	const struct stack_tree *tree = suspect->shares->tree;
 	double total = 0;
 	for (const struct stored_event *event = suspect->first; event < suspect->last; event++)
 		total += weight_of(suspect, event, state);
 	CLEANUP(table_deinit) struct table weights = { 0 };
+	size_t most_depth = 0;
 	for (const struct stored_event *event = suspect->first; event < suspect->last; event++) {
 		double weight = weight_of(suspect, event, state);
-		for (int64_t id = event->stack_id; id && weight > 0;
-		     id = stack_tree_ancestor(suspect->shares->tree, id, 1)) {
-			double *sum = table_put(&weights, &id, sizeof(id), sizeof(*sum), NULL);
+		int64_t innermost = 0;
+		size_t depth = 0;
+		for (int64_t id = event->stack_id; id && weight > 0; id = caller_of(tree, id)) {
+			uint64_t key = stack_tree_fingerprint(tree, id);
+			double *sum = table_put(&weights, &key, sizeof(key), sizeof(*sum), NULL);
 			TRY_ALLOC(sum);
-			if ((*sum += weight) >= MOST_OF_THE_TIME * total)
-				*ret = MAX(*ret, id);
+			if ((*sum += weight) >= MOST_OF_THE_TIME * total && !depth++)
+				innermost = id;
+		}
+		if (depth > most_depth) {
+			most_depth = depth;
+			*ret = innermost;
 		}
 	}
 	return NULL;

@@ -145,6 +145,24 @@ Test(flight, pythons_specialising_does_not_make_a_new_place)
 	cr_assert(stack_tree_fingerprint(&tree, descend(stack("other"), "sleep")) != direct);
 }
 
+Test(flight, a_loop_in_python_is_one_place_wherever_the_interpreter_is)
+{
+	compute(SCHEDULER, "tokenise", 10000, 11000, 1000);
+	static const char *const opcodes[] = { "compare", "jump", "load" };
+	size_t count = 0;
+	vec_each(event, &events) {
+		if (event->kind != EVENT_SAMPLE)
+			continue;
+		const char *opcode = opcodes[count++ % ARRAY_SIZE(opcodes)];
+		int64_t location_id;
+		assert_ok(stack_tree_label(&tree, ROLE_NATIVE, opcode, &location_id));
+		assert_ok(stack_tree_fold(&tree, location_id));
+		event->stack_id = (uint32_t)descend(stack(opcode), "tokenise");
+	}
+	cr_assert(stack_tree_fingerprint(&tree, culprit().stack_id) ==
+		  stack_tree_fingerprint(&tree, stack("tokenise")));
+}
+
 static struct lengths lengths_of(uint64_t short_ones, uint64_t long_ones, uint64_t long_ms)
 {
 	struct lengths lengths = { 0 };
