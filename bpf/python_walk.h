@@ -133,7 +133,9 @@ DRAFT_STEP(python_add_frame)
 	int is_on_stack = python_was_copied(draft, frame, layout->frame_size);
 	if (!is_on_stack &&
 	    (frame < draft->window_start || end > draft->window_start + draft->window_size)) {
-		__u64 block = draft->is_in_interrupt ? DRAFT_SMALL_WINDOW : SNAPSHOT_PAGE_SIZE;
+		/* Python 3.10, whose frames have no owner, allocates each one by itself. */
+		__u64 block = draft->is_in_interrupt || !layout->frame_owner ? DRAFT_SMALL_WINDOW
+									     : SNAPSHOT_PAGE_SIZE;
 		__u64 start = frame & ~(block - 1);
 		if (!python_fill_window(draft, start, end - start > block ? end - start : block))
 			return 0;

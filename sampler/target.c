@@ -36,6 +36,8 @@ static struct error *greet(struct target *target, int socket, pid_t pid)
 					 &target->link.shared->snapshots.autograd));
 	else
 		settings.stacks = STACKS_OFF;
+	if (target->backward.has_met_pytorch)
+		stack_plan_expect_model(&target->plan);
 	target->launches.takes_stacks = target->stacks;
 	target->launches.is_ranged = target->launches.busy.is_ranged =
 		settings.capture_range != CAPTURE_EVERYTHING;
@@ -121,6 +123,7 @@ static void plan_stacks(struct target *target)
 	target->plan.side_stacks = tracker->side_stacks;
 	/* Backward needs two stacks for one answer. */
 	target->plan.uses_all = target->backward.has_met_backward;
+	tracker->notes_predecessors = target->backward.has_met_backward;
 	if (!stack_plan_renew(&target->plan, target->marked_at, shared->counters[COUNTER_STACKS],
 			      shared->counters[COUNTER_STACK_NS], tracker->demands,
 			      tracker->shape_count))

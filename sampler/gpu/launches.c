@@ -93,7 +93,10 @@ static struct error *add_to_cell(struct launch_tracker *tracker, uint16_t shape,
 		.duration_class = class,
 		.level = launch ? launch->launch.level : LEVEL_UNSEEN,
 		.windowed = launch && (launch->launch.flags & LAUNCH_WINDOWED),
-		.unsampled = launch && (launch->launch.flags & LAUNCH_NO_PC_SAMPLES)
+		.unsampled = launch && (launch->launch.flags & LAUNCH_NO_PC_SAMPLES),
+		.thread_group =
+			launch && launch->predecessor ? launch->thread % THREAD_GROUPS + 1 : 0,
+		.predecessor = launch ? launch->predecessor : 0
 	};
 	int64_t *id = table_put(&tracker->cells, &cell, sizeof(cell), sizeof(*id), NULL);
 	TRY_ALLOC(id);
@@ -275,6 +278,25 @@ static struct error *add_plain_launch(struct launch_tracker *tracker, union agen
 	return NULL;
 }
 
+/* A model's projections have one shape, but follow different kernels, or each other. */
+static uint16_t predecessor_of(struct launch_tracker *tracker, union agent_launch launch,
+			       uint32_t thread)
+{
+	enum {
+		SHAPES = 1024,
+		REPEATS = 4
+	};
+	/* Of the other launches, only those with a stack have an entry to keep it in. */
+	if (!tracker->notes_predecessors || !(launch.flags & LAUNCH_TRACED))
+		return 0;
+	struct launch_history *last = &tracker->histories[thread % THREAD_GROUPS];
+	if (last->shape != launch.shape)
+		*last = (struct launch_history){ launch.shape, last->shape };
+	else if (last->repeats < REPEATS - 1)
+		last->repeats++;
+	return (uint16_t)(1 + last->shape_before % SHAPES * REPEATS + last->repeats);
+}
+
 struct error *launch_tracker_add_launch(struct launch_tracker *tracker, union agent_launch launch,
 					uint32_t thread)
 {
@@ -302,6 +324,7 @@ struct error *launch_tracker_add_launch(struct launch_tracker *tracker, union ag
 	const struct known_shape *shape = count_call(tracker, &launch);
 	entry->launch = launch;
 	entry->thread = thread;
+	entry->predecessor = predecessor_of(tracker, launch, thread);
 	entry->seen_ms = now_ms(tracker);
 	tracker->side_stacks += (launch.flags & LAUNCH_HAS_STACK) &&
 				launch.level < tracker->demands[launch.shape].level;
@@ -378,6 +401,7 @@ static struct error *count_timed(struct launch_tracker *tracker, const struct ke
 		struct known_shape *launched = &tracker->shapes[entry->launch.shape];
 		struct shape_demand *demand = &tracker->demands[entry->launch.shape];
 		demand->time_ns += (double)duration;
+		demand->squared_ns += (double)duration * (double)duration;
 		demand->timed_launches += !entry->has_record;
 		launched->row.windowed_timed +=
 			!entry->has_record && (entry->launch.flags & LAUNCH_WINDOWED);

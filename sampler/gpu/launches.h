@@ -15,7 +15,9 @@
 
 enum {
 	/* A record can overtake its launch only while the launching thread is off the CPU. */
-	LAUNCH_PATIENCE_MS = 2000
+	LAUNCH_PATIENCE_MS = 2000,
+	/* By their ids. Threads that share one only blur their cells. */
+	THREAD_GROUPS = 61
 };
 
 static inline bool times_are_sound(uint64_t start, uint64_t end)
@@ -49,6 +51,11 @@ struct launch_tracker {
 	/* Nothing is flushed, so a burst's last records come only with the next burst. */
 	bool records_lag;
 	bool has_numbered_graphs;
+	/* Cells are then also told apart by their thread, and by what that launched before. */
+	bool notes_predecessors;
+	struct launch_history {
+		uint16_t shape, shape_before, repeats;
+	} histories[THREAD_GROUPS];
 	struct known_shape shapes[AGENT_MAX_SHAPES];
 	struct shape_demand demands[AGENT_MAX_SHAPES];
 	size_t shape_count;

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "bpf/snapshot_autograd.h"
+
 enum {
 	AUTOGRAD_SITES = 1 << 15,
 	/* Of each of this many threads, this many of the latest nodes are remembered. */
@@ -12,6 +14,7 @@ enum {
 	AUTOGRAD_NODES = 1 << 16,
 	/* The most nodes between two launches that are placed by those. */
 	AUTOGRAD_LONGEST_GAP = 64,
+	AUTOGRAD_CLASSES = 251,
 };
 
 enum autograd_state {
@@ -30,6 +33,13 @@ struct autograd_layout {
 	uint32_t edge_size; /* an edge begins with a pointer to its node */
 };
 
+/* It is written once, by the thread that has set `is_taken`, and the table comes last. */
+struct autograd_class {
+	_Atomic uint64_t virtual_table;
+	atomic_bool is_taken;
+	char name[sizeof((struct snapshot_autograd){ 0 }.node_class)];
+};
+
 struct autograd_area {
 	_Atomic uint32_t state;
 	struct autograd_layout layout;
@@ -40,6 +50,7 @@ struct autograd_area {
 	_Alignas(64) _Atomic int32_t spare_stacks;
 	/* These are the agent's own. Here they start afresh with each recording, and go with it. */
 	_Alignas(64) _Atomic uint32_t needs[AUTOGRAD_SITES];
+	struct autograd_class classes[AUTOGRAD_CLASSES];
 	_Atomic uint64_t origins[AUTOGRAD_THREADS * AUTOGRAD_NODES];
 };
 

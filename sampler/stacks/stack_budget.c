@@ -20,13 +20,19 @@ static double rate_of(const struct shape_demand *shape)
 	return shape->launches > FADED ? shape->launches / shape->seconds : 0;
 }
 
-static void weigh(struct shape_demand *shapes, size_t count)
+/* Errors are least where chances go by the root mean square. A graph's is known only in parts. */
+static double typical_duration(const struct shape_demand *shape, bool by_squares)
+{
+	double mean = shape->time_ns / shape->timed_launches;
+	return by_squares ? fmax(mean, sqrt(shape->squared_ns / shape->timed_launches)) : mean;
+}
+
+static void weigh(struct shape_demand *shapes, size_t count, bool by_squares)
 {
 	double active = 0, timed = 0, all_time = 0;
 	for (struct shape_demand *shape = shapes; shape < shapes + count; shape++) {
 		bool is_timed = rate_of(shape) > 0 && shape->timed_launches > 0;
-		shape->weight =
-			is_timed ? rate_of(shape) * shape->time_ns / shape->timed_launches : 0;
+		shape->weight = is_timed ? rate_of(shape) * typical_duration(shape, by_squares) : 0;
 		active += rate_of(shape) > 0;
 		timed += is_timed;
 		all_time += shape->weight;
@@ -104,7 +110,7 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		shape->seconds += shape->launches > 0 ? seconds : 0;
 		shape->grant = 0;
 	}
-	weigh(shapes, count);
+	weigh(shapes, count, uses_all);
 	grant(shapes, count, stacks_per_second);
 	if (uses_all)
 		use_up(shapes, count, stacks_per_second);
@@ -125,6 +131,7 @@ void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		if (shape->timed_launches > 1) {
 			shape->timed_launches *= fading;
 			shape->time_ns *= fading;
+			shape->squared_ns *= fading;
 		}
 	}
 }

@@ -11,7 +11,7 @@
 /* All zeroes is a shape that has not been launched. */
 struct shape_demand {
 	/* The caller adds to these; they fade with time. */
-	double launches, timed_launches, time_ns;
+	double launches, timed_launches, time_ns, squared_ns;
 	/* The plan: take a stack with probability 2^-level. */
 	uint32_t level;
 	double expected_stacks_per_second;
@@ -21,7 +21,7 @@ struct shape_demand {
 
 /*
  * `seconds` have passed since the last plan. Chances are powers of two, which leaves a third of the
- * budget unused, unless it `uses_all`.
+ * budget unused, unless it `uses_all`. Then a shape whose durations vary also gets more.
  */
 void budget_plan(struct shape_demand *shapes, size_t count, double seconds,
 		 double stacks_per_second, bool uses_all);

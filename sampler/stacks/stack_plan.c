@@ -7,6 +7,7 @@
 #define PLAN_INTERVAL (100 * MILLISECOND)
 /* Until it has been measured. */
 #define GUESSED_STACK_NS 8000.0
+#define GUESSED_MODEL_STACK_NS 30000.0
 #define SIDE_MEMORY_SECONDS 2.0
 /* The side stacks of one thread take at most the rest; those of several have a budget each. */
 #define LEAST_LAUNCH_SHARE 0.5
@@ -33,6 +34,11 @@ void stack_plan_init(struct stack_plan *plan, double overhead)
 	*plan = (struct stack_plan){ .overhead = overhead,
 				     .stack_cost_ns = GUESSED_STACK_NS,
 				     .planned_at = clock_now() };
+}
+
+void stack_plan_expect_model(struct stack_plan *plan)
+{
+	plan->stack_cost_ns = GUESSED_MODEL_STACK_NS;
 }
 
 static void measure_stack_cost(struct stack_plan *plan, uint64_t stacks, uint64_t ns)

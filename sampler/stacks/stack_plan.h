@@ -16,6 +16,8 @@ struct stack_plan {
 };
 
 void stack_plan_init(struct stack_plan *plan, double overhead);
+/* Before the first plan: a model's stacks are deep, and cost more than others. */
+void stack_plan_expect_model(struct stack_plan *plan);
 /*
  * The demands hold the launches until `now`. `stacks` and `ns` are the process's totals. False, and
  * nothing is done, if no new plan is due.

@@ -9,12 +9,6 @@
 #include "symbolize/join/apportion.h"
 
 #define SAMPLE_RATE_SLACK 1.1
-/* A cell that should have drawn more stacks than this, and has none, has lost them. */
-#define MOST_MISSED_DRAWS 4
-
-enum {
-	LEVELS = 32
-};
 
 struct shape_total {
 	uint64_t timed_launches, time_ns;
@@ -29,6 +23,7 @@ struct last_witness {
 struct splitter {
 	struct join *join;
 	struct cell *cells;
+	struct table unions;
 	struct shape_total *shapes;
 	bool has_tracing_stopped;
 	const struct path **stacks;		 /* of the rows of cell_sum */
@@ -50,6 +45,7 @@ static struct error *add_witness(struct splitter *splitter, struct cell *cell,
 		return vec_add(&cell->witnesses, witness);
 	}
 	cell->witnesses.items[last->index].launches += witness.launches;
+	cell->witnesses.items[last->index].weight += witness.weight;
 	cell->witnesses.items[last->index].time_ns += witness.time_ns;
 	return NULL;
 }
@@ -73,14 +69,14 @@ static struct error *gather(struct splitter *splitter)
 		if (!cell->row) {
 			cell->row = recording_row(recording, cell, sum->cell_id);
 			cell->sums = sum;
-			cell->lender = cell;
+			cell->lender = cell->stratum = cell;
 			cell->shape = recording_row(recording, shape, cell->row->shape_id);
 			TRY_ALLOC(cell->pool = pool_of_shape(join, cell->shape));
 			if (!cell->row->unsampled)
 				TRY(vec_add(&cell->pool->cells, (size_t)sum->cell_id));
 		}
 		cell->sums_end = sum + 1;
-		struct witness witness = { NULL, (uint64_t)sum->launches,
+		struct witness witness = { NULL, (uint64_t)sum->launches, (double)sum->launches,
 					   (double)sum->time_ns * time_weights_scale(&join->weights,
 										     cell->row,
 										     sum->slice) };
@@ -98,51 +94,6 @@ static struct error *gather(struct splitter *splitter)
 			TRY(join_stack(join, sum->stack_id, cell->pool->kernel, &witness.stack));
 			TRY(add_witness(splitter, cell, witness));
 			splitter->stacks[sum - recording->cell_sum.items] = witness.stack;
-		}
-	}
-	return NULL;
-}
-
-/* The cells of one shape and duration that have stacks. */
-struct ladder {
-	const struct cell *by_level[LEVELS];
-};
-
-static struct ladder *ladder_of(struct table *ladders, const struct cell_row *row)
-{
-	int64_t key[] = { row->shape_id, row->origin_id, row->duration_class };
-	return table_put(ladders, key, sizeof(key), sizeof(struct ladder), NULL);
-}
-
-static bool has_level(const struct cell *cell)
-{
-	return cell->row && cell->row->level >= 0 && cell->row->level < LEVELS;
-}
-
-/* Each change of a shape's chance begins a cell, which may be too small for a draw. */
-static struct error *find_lenders(struct splitter *splitter)
-{
-	CLEANUP(table_deinit) struct table ladders = { 0 };
-	struct cell *end = splitter->cells + splitter->join->recording->cell.count + 1;
-	struct ladder *ladder;
-	for (const struct cell *cell = splitter->cells + 1; cell < end; cell++) {
-		if (!has_level(cell) || !cell->witnessed)
-			continue;
-		TRY_ALLOC(ladder = ladder_of(&ladders, cell->row));
-		ladder->by_level[cell->row->level] = cell;
-	}
-	for (struct cell *cell = splitter->cells + 1; cell < end; cell++) {
-		if (!has_level(cell) || cell->witnessed || !cell->row->level ||
-		    ldexp((double)cell->launches, -(int)cell->row->level) > MOST_MISSED_DRAWS)
-			continue;
-		TRY_ALLOC(ladder = ladder_of(&ladders, cell->row));
-		/* The one with most launches is the most typical, and had most time to be drawn
-		 * from. */
-		for (size_t level = 0; level < LEVELS; level++) {
-			const struct cell *other = ladder->by_level[level];
-			if (other &&
-			    (cell->lender == cell || other->launches > cell->lender->launches))
-				cell->lender = other;
 		}
 	}
 	return NULL;
@@ -331,13 +282,18 @@ static struct error *split_pool(struct splitter *splitter, struct sample_pool *p
 static double variance_of_part(const struct cell *cell, uint64_t total,
 			       const struct witness *witness)
 {
-	double taken = (double)cell->witnessed + 4;
-	double share = ((double)witness->launches + 2) / ((double)cell->lender->witnessed + 4);
+	const struct cell *stratum = cell->stratum;
+	double seen = (double)witness->launches, all_seen = (double)cell->lender->witnessed;
+	double share = (seen + 2) / (all_seen + 4);
+	double variance = share * (1 - share) / ((double)stratum->witnessed + 4);
+	/* That is for an interval around `share`, from which the part of a few stacks lies far. */
+	variance += pow(seen / all_seen - share, 2) / all_seen;
 	double not_taken = 1 - (double)cell->witnessed / (double)cell->launches;
 	/* At worst, stratified draws gain nothing from being a large part of all launches. */
-	if (cell->row->level && not_taken > 0)
+	if (stratum != cell || (cell->row->level && not_taken > 0))
 		not_taken = 1;
-	return (double)total * (double)total * share * (1 - share) / taken * not_taken;
+	/* The cells of a stratum err together. */
+	return (double)total * stratum_total(cell, total) * variance * not_taken;
 }
 
 static struct error *split_cell(struct splitter *splitter, const struct cell *cell,
@@ -356,7 +312,7 @@ static struct error *split_cell(struct splitter *splitter, const struct cell *ce
 	bool by_time = metric != METRIC_LAUNCHES && cell->lender->time_ns;
 	for (size_t i = 0; i < count; i++) {
 		const struct witness *witness = &cell->lender->witnesses.items[i];
-		splitter->weights.items[i] = by_time ? witness->time_ns : (double)witness->launches;
+		splitter->weights.items[i] = by_time ? witness->time_ns : witness->weight;
 	}
 	apportion(total, splitter->weights.items, count, splitter->parts.items);
 	for (size_t i = 0; i < count; i++) {
@@ -366,7 +322,7 @@ static struct error *split_cell(struct splitter *splitter, const struct cell *ce
 					  : variance_of_part(cell, total, witness);
 		TRY(charge(splitter->join, cell->pool, cell->shape, witness->stack, metric,
 			   (struct amount){ splitter->parts.items[i], variance,
-					    estimated || cell->witnessed < cell->launches }));
+					    estimated || !is_all_witnessed(cell) }));
 	}
 	return NULL;
 }
@@ -403,7 +359,6 @@ static struct error *split_all(struct splitter *splitter)
 	struct join *join = splitter->join;
 	size_t count = join->recording->cell.count;
 	TRY(gather(splitter));
-	TRY(find_lenders(splitter));
 	TRY(gather_ties(splitter));
 	for (struct cell *cell = splitter->cells + 1; cell <= splitter->cells + count; cell++) {
 		if (!cell->row)
@@ -411,6 +366,7 @@ static struct error *split_all(struct splitter *splitter)
 		total_cell(splitter, cell);
 		expect_samples(splitter, cell);
 	}
+	TRY(cell_unions_form(&splitter->unions, splitter->cells + 1, count));
 	table_each(struct sample_pool, pool, &join->pools)
 		TRY(split_pool(splitter, pool));
 	for (const struct cell *cell = splitter->cells + 1; cell <= splitter->cells + count;
@@ -447,6 +403,7 @@ struct error *join_cells(struct join *join)
 				      : &error_no_memory;
 	for (size_t i = 0; splitter.cells && i <= recording->cell.count; i++)
 		vec_free(&splitter.cells[i].witnesses);
+	cell_unions_deinit(&splitter.unions);
 	vec_free(&splitter.last_witnesses);
 	free(splitter.stacks);
 	free(splitter.cells);

@@ -7,7 +7,14 @@
 struct witness {
 	const struct path *stack;
 	uint64_t launches;
-	double time_ns; /* with what its launches stand for */
+	/* What a cell's launches and its time are split by. */
+	double weight, time_ns;
+};
+
+/* A cell of a union that has stacks, and how many launches each of them stands for there. */
+struct member {
+	const struct cell *cell;
+	double weight;
 };
 
 struct cell {
@@ -17,9 +24,11 @@ struct cell {
 	struct sample_pool *pool;
 	const struct cell_sum_row *sums, *sums_end;
 	VEC(struct witness) witnesses;
-	/* The cell whose stacks split it: itself or, if it drew none, one that differs in its
-	 * level. */
+	/* Whose stacks split it: its own, or those of a union of cells. */
 	const struct cell *lender;
+	/* Whose stacks it has in the sense of a sample's size: its own, or those of its stratum. */
+	const struct cell *stratum;
+	VEC(struct member) members; /* of a union, which has no row */
 	uint64_t launches, witnessed, time_ns, running_ns;
 	uint64_t kept_launches; /* by --time */
 	/* After scaling. */
@@ -28,6 +37,24 @@ struct cell {
 	/* Its part of the samples rests on launch counts alone, so no interval can be given. */
 	bool guessed;
 };
+
+static inline bool is_all_witnessed(const struct cell *cell)
+{
+	return cell->stratum->witnessed >= cell->stratum->launches;
+}
+
+/* For a total of the cell's, about how much its whole stratum has. */
+static inline double stratum_total(const struct cell *cell, uint64_t total)
+{
+	return (double)total * (double)cell->stratum->launches / (double)cell->launches;
+}
+
+/*
+ * Sets each cell's lender and stratum. `unions` owns those that are no
+ * cells of the recording, and is freed with cell_unions_deinit.
+ */
+struct error *cell_unions_form(struct table *unions, struct cell *cells, size_t count);
+void cell_unions_deinit(struct table *unions);
 
 /*
  * Charges the same again for each slice. `cells` go by their ids, and

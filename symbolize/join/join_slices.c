@@ -77,10 +77,10 @@ static const struct slice_stakes *nearest(const struct slice_stakes *slices, siz
  * cell. */
 static double variance_of(const struct cell *cell, enum metric metric, uint64_t value)
 {
-	if (!cell || cell->witnessed == cell->launches ||
-	    (metric == METRIC_SAMPLES && cell->guessed))
+	if (!cell || is_all_witnessed(cell) || (metric == METRIC_SAMPLES && cell->guessed))
 		return 0;
-	return (double)value * (double)cell->totals[metric] / (double)MAX(cell->witnessed, 1);
+	return (double)value * stratum_total(cell, cell->totals[metric]) /
+	       (double)MAX(cell->stratum->witnessed, 1);
 }
 
 static struct error *charge(struct slicer *slicer, const struct sample_pool *pool,
@@ -170,18 +170,27 @@ static struct error *add_to_mean(const struct slicer *slicer, const struct cell 
 	return kernel_add_durations(cell->pool->kernel, sum);
 }
 
-static struct error *gather_stakes(struct slicer *slicer, const struct cell *cell, bool by_time)
+static struct error *gather_stakes_in(struct slicer *slicer, const struct cell *cell,
+				      const struct cell *lender, double weight, bool by_time)
 {
-	clear_stakes(slicer->of_cell);
-	for (const struct cell_sum_row *sum = cell->lender->sums; sum < cell->lender->sums_end;
-	     sum++) {
+	for (const struct cell_sum_row *sum = lender->sums; sum < lender->sums_end; sum++) {
 		const struct path *stack =
 			slicer->stacks[sum - slicer->join->recording->cell_sum.items];
 		if (stack)
 			TRY(add_stake(&slicer->of_cell[slice_index(sum->slice)],
 				      (struct stake){ stack, cell->shape, cell },
-				      (double)(by_time ? sum->time_ns : sum->launches)));
+				      weight * (double)(by_time ? sum->time_ns : sum->launches)));
 	}
+	return NULL;
+}
+
+static struct error *gather_stakes(struct slicer *slicer, const struct cell *cell, bool by_time)
+{
+	clear_stakes(slicer->of_cell);
+	if (cell->lender == cell)
+		return gather_stakes_in(slicer, cell, cell, 1, by_time);
+	vec_each(member, &cell->lender->members)
+		TRY(gather_stakes_in(slicer, cell, member->cell, member->weight, by_time));
 	return NULL;
 }
 
@@ -213,7 +222,7 @@ static struct error *slice_cell(struct slicer *slicer, const struct cell *cell)
 		slices.launches[slice_index(sum->slice)] += (uint64_t)sum->launches;
 		slices.times[slice_index(sum->slice)] += (uint64_t)sum->time_ns;
 		slices.lacks_stacks[slice_index(sum->slice)] |=
-			!sum->stack_id && cell->lender->witnessed;
+			(!sum->stack_id || cell->lender != cell) && cell->lender->witnessed;
 	}
 	TRY(gather_stakes(slicer, cell, false));
 	for (size_t slice = 0; slice < MOST_SLICES; slice++)

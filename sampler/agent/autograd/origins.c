@@ -257,6 +257,27 @@ void origins_note(struct origin_tracker *tracker, union origin launch, union ori
 	tracker->launches++;
 }
 
+/* Reading a class takes six system calls, so that of a plain node is kept by its virtual table. */
+static void describe_checked_node(const struct origin_tracker *tracker,
+				  struct snapshot_autograd *ret)
+{
+	const char *node = (const char *)(uintptr_t)*tracker->running_node;
+	uint64_t table = *(const uint64_t *)node;
+	struct autograd_class *class = &area()->classes[table / 8 % AUTOGRAD_CLASSES];
+	if (table && atomic_load_explicit(&class->virtual_table, memory_order_acquire) == table) {
+		ret->flags |= AUTOGRAD_HAS_NODE;
+		ret->node = *(const uint64_t *)(node + area()->layout.node_number);
+		ret->node_thread =
+			(uint32_t) * (const uint64_t *)(node + area()->layout.node_thread);
+		memcpy(ret->node_class, class->name, sizeof(ret->node_class));
+	} else if (describe_running_node(tracker, ret) &&
+		   !(ret->flags & (AUTOGRAD_ACCUMULATES | AUTOGRAD_PYTHON_NODE)) &&
+		   !atomic_exchange(&class->is_taken, true)) {
+		memcpy(class->name, ret->node_class, sizeof(class->name));
+		atomic_store_explicit(&class->virtual_table, table, memory_order_release);
+	}
+}
+
 void origins_describe(struct origin_tracker *tracker, struct snapshot_autograd *ret)
 {
 	*ret = (struct snapshot_autograd){ 0 };
@@ -270,5 +291,8 @@ void origins_describe(struct origin_tracker *tracker, struct snapshot_autograd *
 	if (!*tracker->running_node)
 		return;
 	ret->flags |= AUTOGRAD_IN_BACKWARD;
-	(void)describe_running_node(tracker, ret);
+	if (area()->state == AUTOGRAD_CHECKED)
+		describe_checked_node(tracker, ret);
+	else
+		(void)describe_running_node(tracker, ret);
 }

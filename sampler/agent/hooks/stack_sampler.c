@@ -54,7 +54,8 @@ static bool pick_by_shape(struct drawer *self, union agent_launch *launch, struc
 		origins_spend_stack();
 	} else if (--control->allowance <= 0) {
 		/* A rare shape may turn frequent sooner than the recorder can answer. */
-		bool is_burst = shared->snapshots.renewals++ >= MOST_RENEWALS;
+		bool is_burst =
+			shared->snapshots.renewals++ >= MOST_RENEWALS || self->origins.next_node;
 		control->allowance = is_burst ? 1 : RENEWED_ALLOWANCE;
 		control->level = level + 1 + is_burst;
 	}

@@ -16,6 +16,8 @@ enum {
 	POOLED_SHAPES = AGENT_MAX_SHAPES / 8 * 6,
 	/* New shapes go first: this many stacks at each probability, from 1 down. */
 	FIRST_ALLOWANCE = 8,
+	/* A model brings all its shapes at once, and their first stacks say little of its steps. */
+	FIRST_ALLOWANCE_IN_PYTORCH = 2,
 };
 
 struct shape_key {
@@ -96,7 +98,10 @@ OUT_OF_LINE static uint16_t add(const struct shape_key *key, const char *symbol,
 		shape = (uint16_t)count++;
 		keys[shape] = *key;
 		resources_sent[shape] = false;
-		shared->shapes[shape].allowance = FIRST_ALLOWANCE;
+		shared->shapes[shape].allowance =
+			shared->snapshots.autograd.state == AUTOGRAD_ABSENT
+				? FIRST_ALLOWANCE
+				: FIRST_ALLOWANCE_IN_PYTORCH;
 		atomic_store_explicit(&slots[slot], shape, memory_order_release);
 	}
 	pthread_mutex_unlock(&insert_lock);

@@ -1,4 +1,5 @@
 /* Recordings made by hand, through the writer, the reader and the join. */
+#include <math.h>
 #include <sqlite3.h>
 
 #include "base/clock.h"
@@ -153,6 +154,50 @@ Test(join, unless_it_drew_none_by_chance_and_its_like_at_another_level_did)
 	struct amount time = amount_of(kernel, "a", METRIC_TIME);
 	cr_assert(time.value == 18000 && time.estimated && time.variance > 4000 * 4000);
 	assert_equal(amount_of(kernel, "[unattributed]", METRIC_TIME).value, 200000);
+}
+
+static int64_t add_cell_after(int64_t thread_group, int64_t predecessor, int64_t level)
+{
+	return writer_insert(writer, cell, .shape_id = 1, .origin_id = 1, .duration_class = 5,
+			     .level = level, .thread_group = thread_group,
+			     .predecessor = predecessor);
+}
+
+static void add_draw(int64_t cell, int64_t stack, int64_t stacks, int64_t launches)
+{
+	add_launches(cell, stack, stacks, stacks * 1000);
+	add_launches(cell, NO_STACK, launches - stacks, (launches - stacks) * 1000);
+}
+
+Test(join, a_common_predecessor_keeps_its_time_however_many_stacks_it_drew)
+{
+	(void)add_cell(1, 5); /* for its shape */
+	add_draw(add_cell_after(1, 1, 4), SITE_A, 1, 64);
+	add_launches(add_cell_after(1, 1, 6), NO_STACK, 16, 16000);
+	add_draw(add_cell_after(1, 2, 4), SITE_B, 7, 64);
+	const struct kernel *kernel = join_with_samples(1);
+	assert_equal(amount_of(kernel, "a", METRIC_TIME).value, 80000);
+	assert_equal(amount_of(kernel, "b", METRIC_TIME).value, 64000);
+}
+
+Test(join, rare_predecessors_of_a_thread_share_their_stacks_by_their_chances)
+{
+	(void)add_cell(1, 5); /* for its shape */
+	add_draw(add_cell_after(1, 1, 4), SITE_A, 1, 20);
+	add_draw(add_cell_after(1, 2, 2), SITE_B, 1, 4);
+	add_launches(add_cell_after(1, 3, 4), NO_STACK, 16, 16000);
+	add_draw(add_cell_after(2, 1, 4), SITE_B, 1, 2);
+	const struct kernel *kernel = join_with_samples(1);
+	assert_equal(amount_of(kernel, "a", METRIC_TIME).value, 32000);
+	assert_equal(amount_of(kernel, "b", METRIC_TIME).value, 8000 + 2000);
+}
+
+Test(join, what_rests_on_one_stack_is_within_three_deviations_of_nothing)
+{
+	(void)add_cell(1, 5); /* for its shape */
+	add_draw(add_cell_at_level(5, 6), SITE_A, 1, 64);
+	struct amount time = amount_of(join_with_samples(1), "a", METRIC_TIME);
+	cr_assert(time.value == 64000 && 3 * sqrt(time.variance) > 64000);
 }
 
 Test(join, a_small_unattributed_part_gets_no_warning)
