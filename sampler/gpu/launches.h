@@ -16,7 +16,9 @@
 
 enum {
 	/* A record can overtake its launch only while the launching thread is off the CPU. */
-	LAUNCH_PATIENCE_MS = 2000
+	LAUNCH_PATIENCE_MS = 2000,
+	/* By their ids. Threads that share one only blur their cells. */
+	THREAD_GROUPS = 61
 };
 
 static inline bool times_are_sound(uint64_t start, uint64_t end)
@@ -53,6 +55,11 @@ struct launch_tracker {
 	/* May be NULL. It gets the kernels, transfers and waits, as those of `process_id`. */
 	struct event_ring *events;
 	uint32_t process_id;
+	/* Cells are then also told apart by their thread, and by what that launched before. */
+	bool notes_predecessors;
+	struct launch_history {
+		uint16_t shape, shape_before, repeats;
+	} histories[THREAD_GROUPS];
 	struct known_shape shapes[AGENT_MAX_SHAPES];
 	struct shape_demand demands[AGENT_MAX_SHAPES];
 	size_t shape_count;
