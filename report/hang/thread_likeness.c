@@ -94,6 +94,10 @@ static bool are_in_like_calls(const struct standing_thread *a, const struct stan
 
 bool threads_stand_alike(const struct standing_thread *a, const struct standing_thread *b)
 {
+	/* A rank that a signal or a debugger has stopped holds up others that are in the same call.
+	 */
+	if ((a->state == HOST_STOPPED) != (b->state == HOST_STOPPED))
+		return false;
 	if (is_at_work(a) || is_at_work(b))
 		return are_in_like_calls(a, b);
 	return a->own_depth == b->own_depth && threads_shared_frames(a, b) == a->own_depth;

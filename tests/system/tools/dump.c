@@ -56,6 +56,11 @@ Test(dump, of_eight_hung_ranks_the_one_that_is_elsewhere_comes_first)
 	assert_lacks(read_text(format("/proc/%lld/maps", json_integer_value(json_array_get(
 								 value_at(odd, "pids"), 0)))),
 		     "gpusample-agent");
+	pid_t stopped = (pid_t)json_integer_value(
+		json_array_get(value_at(json_array_get(groups, 2), "pids"), 2));
+	kill(stopped, SIGSTOP);
+	await_dump(job.pid, "Rank 3: stopped in all_reduce (hung.py:");
+	kill(stopped, SIGCONT);
 	expect_status(finish(&job), 0);
 }
 
