@@ -338,7 +338,7 @@ static struct error *parse_stall(struct parser *parser, const char **ret, bool *
 		{ "sleep", "sleeping" },	  { "gmma", "warpgroup_arrive" },
 	};
 	static const char twin[] = "_not_issued", stalled[] = "stalled_", stall[] = "stall_";
-	char whole[LONGEST_NAME];
+	char whole[LONGEST_NAME] = "";
 	to_identifier(cell(parser, COLUMN_STALL), whole);
 	*not_issued_ret = ends_with(whole, twin);
 	if (*not_issued_ret)

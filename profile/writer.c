@@ -78,6 +78,7 @@ static void store(struct writer *writer, enum recording_table table, const void 
 		return;
 	sqlite3_stmt *statement = writer->statements[table];
 	const char *field = row, *columns = recording_layouts[table].columns;
+	/* NOLINTBEGIN(clang-analyzer-core.*): it cannot see that the layout fits the row */
 	for (int i = 0; columns[i]; i++) {
 		if (columns[i] == 't') {
 			const char *text = *(const char *const *)field;
@@ -91,6 +92,7 @@ static void store(struct writer *writer, enum recording_table table, const void 
 		}
 		field += columns[i] == 'b' ? sizeof(struct blob) : sizeof(int64_t);
 	}
+	/* NOLINTEND(clang-analyzer-core.*) */
 	check(writer, sqlite3_step(statement));
 	sqlite3_reset(statement);
 }

@@ -109,6 +109,7 @@ static void connect_agent(struct mock_agent *agent)
 					    .overhead = 0.005 };
 	REQUIRE_OK(writer_open(fuzz_fresh_recording(), &context->session.writer));
 	session_start_clock(&context->session, 0);
+	flight_recorder_init(&context->flight, &context->host, &context->tree);
 	REQUIRE_OK(stack_service_open(&context->tree, false, false, &context->stacks));
 	int ends[2], fds[PACKET_MAX_FDS];
 	REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0);
@@ -190,6 +191,7 @@ static bool feed(const uint8_t *data, size_t size)
 	REQUIRE_OK(session_commit(&context->session, session_elapsed(&context->session)));
 	munmap(agent.shared, sizeof(*agent.shared));
 	close(agent.socket);
+	flight_recorder_deinit(&context->flight);
 	stack_service_close(context->stacks);
 	stack_tree_deinit(&context->tree);
 	cubin_store_deinit(&context->cubins);

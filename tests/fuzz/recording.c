@@ -74,6 +74,9 @@ static void make_seeds(void)
 	if (getenv("FUZZ_CORPUS"))
 		originals[original_count++] = fuzz_read("BUILD", "tests/fuzz/seed.data");
 	for (size_t i = 0; i < ARRAY_SIZE(commands) * original_count; i++) {
+		/* Format 1 has no spikes to list. */
+		if (commands[i / original_count].main == spikes_main && i % original_count == 0)
+			continue;
 		struct {
 			uint8_t command, original;
 			struct change change;
