@@ -378,7 +378,8 @@ static struct error *finish_hang(struct recorder *recorder)
 static struct error *finish(struct recorder *recorder)
 {
 	TRY(target_set_finish(&recorder->target_set));
-	if (!has_gpu_work(recorder) && recorder->hung_threads)
+	/* Behind an obstacle, kernels may well have been launched. */
+	if (!has_gpu_work(recorder) && recorder->hung_threads && !recorder->session->obstacle)
 		TRY(finish_hang(recorder));
 	if (!has_gpu_work(recorder))
 		return explain_emptiness(recorder);

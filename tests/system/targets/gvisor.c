@@ -12,7 +12,7 @@ Test(gvisor, a_command_is_recorded_with_symbols_and_doctor_says_so)
 		"\"$GPUSAMPLE\" record --stacks all -- sh -c 'RANK=3 \"$WORKLOAD\" alternate:10 sync; true'\n"
 		"\"$GPUSAMPLE\" export --format folded --metric launches\n"
 		"\"$GPUSAMPLE\" info\n"
-		"\"$GPUSAMPLE\" annotate\n"
+		"\"$GPUSAMPLE\" annotate --all\n"
 		"\"$GPUSAMPLE\" record -- \"$WORKLOAD\" alternate:10 sync abort\n"
 		"\"$GPUSAMPLE\" info\n"
 		"\"$GPUSAMPLE\" doctor\n");

@@ -51,7 +51,7 @@ static const char *import(void)
 	write_text("table.csv", "function,pc_offset,stall,samples\ntwice,0,selected,10\n");
 	output_of("cp \"$BUILD/tests/targets/relative.cubin\" .");
 	output_of("\"$GPUSAMPLE\" import table.csv --cubin relative.cubin");
-	return output_of("\"$GPUSAMPLE\" annotate 2>&1");
+	return output_of("\"$GPUSAMPLE\" annotate --all 2>&1");
 }
 
 Test(relative_sources, and_so_are_the_gpus_under_bazels_name_for_its_folder)
