@@ -180,6 +180,7 @@ static struct error *enter_recording(struct agentless_program *program)
 	program->recorded = processes_find(program->session, program->origin.process_id);
 	if (!program->recorded)
 		TRY(processes_enter(program->session, &program->process, true, &program->recorded));
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): processes_enter has set it */
 	program->gpu_id = writer_insert(writer, gpu, .process_id = program->recorded->row.id);
 	uint16_t overflow;
 	TRY(number_shape(program, &(struct launch_shape){ .process = program->origin.number },

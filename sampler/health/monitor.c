@@ -49,18 +49,19 @@ static struct error *start_reader(struct health_monitor *monitor)
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_os(errno, "socketpair");
-	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+	AUTO_CLOSE int theirs = ends[1];
+	monitor->socket = ends[0];
 	struct child_program program = { .argv = (char *[]){ (char *)monitor->program, NULL },
 					 .environment = environ,
 					 .fds = (int[]){ theirs, -1, -1 },
 					 .fd_count = 3 };
-	pid_t pid;
-	TRY(child_start(&program, &pid));
-	monitor->reader = pid;
 	monitor->heard_at = clock_now();
-	monitor->socket = ours;
-	ours = -1;
-	return NULL;
+	struct error *error = child_start(&program, &monitor->reader);
+	if (error) {
+		monitor->reader = 0;
+		close_descriptor(&monitor->socket);
+	}
+	return error;
 }
 
 static struct error *watch(struct health_monitor *monitor, const char *uuid, pid_t pid,

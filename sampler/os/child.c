@@ -90,7 +90,7 @@ void child_kill(pid_t pid, uint64_t patience_ns)
 
 struct error *child_run(const struct child_program *program, int *status_ret)
 {
-	pid_t pid;
+	pid_t pid = 0;
 	TRY(child_start(program, &pid));
 	if (!ends_within(pid, program->patience_ns, status_ret)) {
 		child_kill(pid, SECOND);

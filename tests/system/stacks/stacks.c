@@ -91,9 +91,9 @@ static const char *record_host(const char *steps)
 {
 	setenv("WORKLOAD", built("tests/stacks/host"), true);
 	record_workload("--stacks all --no-bpf", steps);
-	const char *by_agent = folded("--metric launches");
+	const char *by_agent = folded("--metric launches | sort");
 	record_workload("--stacks all", steps);
-	const char *lines = folded("--metric launches");
+	const char *lines = folded("--metric launches | sort");
 	if (!strstr(lines, "[truncated];descend"))
 		cr_assert_str_eq(by_agent, lines);
 	return lines;
