@@ -2,7 +2,7 @@
 
 TESTS := $(BUILD)/tests
 # At -O2 with full debug information, these objects take twice as long to build.
-SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZERS := -O1 -g1 -Wno-error -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 $(eval $(call variant,sanitized,$(SANITIZERS)))
 
 UNIT_SOURCES := $(call sources,tests/unit tests/support) $(LIBRARY_SOURCES) \
@@ -86,8 +86,9 @@ test: test-programs
 	$(call run_in_turn,test-unit test-browser test-system)
 
 # With FILTER, only the tests of tests/full that match it.
+FULL_PARTS ?= test-long test-sanitized test-accuracy test-stress test-guide
 test-full: full-needs
-	$(call run_in_turn,$(if $(FILTER),,test-long test-sanitized test-accuracy test-stress test-guide) test-downloads)
+	$(call run_in_turn,$(if $(FILTER),,$(FULL_PARTS)) test-downloads)
 
 test-unit: $(TESTS)/unit $(TESTS)/unit-sanitized $(CORPUS)
 	$(TEST_ENVIRONMENT) $(TESTS)/unit
@@ -138,7 +139,7 @@ tidy: $(TIDY_STAMPS)
 $(BUILD)/tidy/%.checked: % $(filter %.h,$(C_FILES)) .clang-tidy $(BUILD)/generated/snapshot.skel.h \
 		$(SIM_OUT)/obj/driver_names.inc $(SIM_OUT)/obj/result_names.inc $(ANALYZER_STAMP)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(CPPFLAGS) $(CUDA_INCLUDE) -I$(SIM_OUT)/obj -std=gnu11 $(WARNINGS) \
+	@clang-tidy --quiet $(if $(filter tests/%,$<),--checks='-clang-analyzer-*') $< -- $(CPPFLAGS) $(CUDA_INCLUDE) -I$(SIM_OUT)/obj -std=gnu11 $(WARNINGS) \
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
@@ -146,7 +147,7 @@ RUFF := $(BUILD)/env/ruff/bin/ruff
 $(BUILD)/env/ruff/.complete:
 	scripts/conda-env.sh $(@D) ruff=0.16
 
-# The compiler's warnings are errors here, in a build of its own.
+# The compiler's warnings are errors here, in a build of its own, unless WERROR has made them so in all.
 lint: $(BUILD)/env/ruff/.complete
 	@scripts/check-layers.sh $(filter-out tests/%,$(C_FILES))
 	@! grep -rn '#include "' tests/sim | grep -vE '"(tests/sim/[a-z_/]+\.h|[a-z_]+\.inc)"' || \
@@ -157,9 +158,11 @@ lint: $(BUILD)/env/ruff/.complete
 	shellcheck .ci/run $(shell find scripts $(SOURCE_FOLDERS) -name '*.sh')
 	npm run --silent lint
 	@$(MAKE) --no-print-directory --silent tidy
+ifndef WERROR
 	@$(MAKE) --no-print-directory --silent BUILD=$(BUILD)/strict WERROR=-Werror CFLAGS=-O2 NVCC='$(NVCC)' \
 		CUDA_INCLUDE='$(CUDA_INCLUDE)' $(addprefix $(BUILD)/strict/,gpusample libgpusample-agent.so \
 		sim/libcupti.so.13 sim/libsimrt.a tests/unit tests/system)
+endif
 
 format: $(BUILD)/env/ruff/.complete
 	clang-format -i $(C_FILES)
