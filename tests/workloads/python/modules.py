@@ -250,7 +250,6 @@ class Tied(nn.Module):
         super().__init__()
         self.encoder = Block()
         self.decoder = Block(self.encoder.mlp)
-        self.decoder.owner = self
 
     def forward(self, value: Any) -> Any:
         self.encoder(value)
@@ -259,6 +258,9 @@ class Tied(nn.Module):
 
 
 def shared() -> None:
+    # A cycle has no top, and PyTorch cannot save one. Reading it must end all the same.
+    ring = keep(Block())
+    ring.mlp.owner = ring
     keep(Tied())(0)
 
 
