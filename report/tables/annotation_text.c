@@ -4,13 +4,10 @@
 #include "report/analysis/limits/limits_output.h"
 #include "report/analysis/stalls.h"
 #include "report/output/name_cell.h"
-#include "report/tables/annotation.h"
+#include "report/tables/annotation_printer.h"
 #include "symbolize/host/demangle.h"
 #include "symbolize/join/kernel_parts.h"
 #include "symbolize/join/own_code.h"
-
-/* Of a kernel's samples. */
-#define HOT_SHARE 0.05
 
 enum {
 	MOST_FINDINGS = 5,
@@ -19,125 +16,7 @@ enum {
 	HOTTEST_INSTRUCTIONS = 8,
 	CONTEXT_BYTES = SASS_INSTRUCTION_SIZE,
 	SASS_COLUMNS = 40,
-	PROSE_COLUMNS = 100,
-	LONGEST_SOURCE = 160,
-	NOTE_INDENT = 33,
 };
-
-enum style {
-	PLAIN,
-	BOLD,
-	FAINT,
-	HOT,
-	WARM,
-	SOURCE
-};
-
-struct printer {
-	FILE *out;
-	struct profile *profile;
-	bool has_colour, whole, is_brief;
-	size_t columns;		  /* of the terminal, or 0 */
-	uint64_t total;		  /* what shares are of */
-	struct table line_starts; /* from a source file to its struct line_starts */
-	struct short_names kernel_names;
-	const struct kernel_loops *loops; /* of the kernel at hand */
-};
-
-struct line_starts {
-	VEC(const char *) of_line;
-};
-
-static void printer_deinit(struct printer *printer)
-{
-	table_each(struct line_starts, starts, &printer->line_starts)
-		vec_free(&starts->of_line);
-	table_deinit(&printer->line_starts);
-	short_names_deinit(&printer->kernel_names);
-}
-
-static void set_style(const struct printer *printer, enum style style)
-{
-	static const char *const codes[] = { [PLAIN] = "0",    [BOLD] = "0;1",	[FAINT] = "0;2",
-					     [HOT] = "0;1;31", [WARM] = "0;33", [SOURCE] = "0;36" };
-	if (printer->has_colour)
-		fprintf(printer->out, "\033[%sm", codes[style]);
-}
-
-/* On a terminal, it is cut to the room that `used` columns leave. */
-static void print_styled(const struct printer *printer, enum style style, const char *text,
-			 size_t used)
-{
-	enum {
-		LEAST_ROOM = 24
-	};
-	set_style(printer, style);
-	text_print(printer->out, text,
-		   printer->columns ? MAX(printer->columns, used + LEAST_ROOM) - used : 0);
-	set_style(printer, PLAIN);
-}
-
-static size_t prose_columns(const struct printer *printer)
-{
-	return MAX(MIN(printer->columns ?: PROSE_COLUMNS, PROSE_COLUMNS), 40);
-}
-
-static void print_prose(const struct printer *printer, int indent, const char *text)
-{
-	size_t room = prose_columns(printer) - (size_t)indent;
-	if (!*text)
-		return;
-	fprintf(printer->out, "%*s", indent, "");
-	text_print_wrapped(printer->out, text, room, indent);
-}
-
-/* Ends a line of `used` columns. On a terminal, a note that does not fit there goes beneath it. */
-static void print_note(const struct printer *printer, size_t used, int gap, const char *note)
-{
-	bool fits = !printer->columns || used + (size_t)gap + strlen(note) <= printer->columns;
-	if (!fits && used + (size_t)gap <= NOTE_INDENT) {
-		fprintf(printer->out, "%*s", gap, "");
-		text_print_wrapped(printer->out, note,
-				   MAX(printer->columns, 60) - used - (size_t)gap, (int)used + gap);
-		return;
-	}
-	if (fits && *note) {
-		fprintf(printer->out, "%*s", gap, "");
-		text_print(printer->out, note, 0);
-	}
-	fputc('\n', printer->out);
-	if (!fits)
-		print_prose(printer, NOTE_INDENT, note);
-}
-
-static double share_of(const struct printer *printer, uint64_t samples)
-{
-	return (double)samples / (double)MAX(printer->total, 1);
-}
-
-/* Takes 8 columns. */
-static void print_fraction(const struct printer *printer, double share, bool estimated)
-{
-	char text[32] = "";
-	if (share > 0)
-		snprintf(text, sizeof(text), share < 0.0005 ? "%s<0.1%%" : "%s%.1f%%",
-			 estimated ? "~" : "", 100 * share);
-	set_style(printer, share >= HOT_SHARE ? HOT : share >= LISTED_SHARE ? WARM : PLAIN);
-	fprintf(printer->out, "%8s", text);
-	set_style(printer, PLAIN);
-}
-
-static void print_share(const struct printer *printer, uint64_t samples, bool estimated)
-{
-	print_fraction(printer, share_of(printer, samples), estimated);
-}
-
-static void print_heading(const struct printer *printer, const char *text)
-{
-	fputc('\n', printer->out);
-	print_styled(printer, BOLD, text, 0);
-	fputc('\n', printer->out);
-}
 
 static void print_finding(const struct printer *printer, const struct advice *advice)
 {
@@ -145,24 +24,24 @@ static void print_finding(const struct printer *printer, const struct advice *ad
 		INDENT = 10
 	};
 	const struct topic_text *text = &topic_texts[advice->topic];
-	print_share(printer, advice->samples, advice->estimated);
+	printer_share(printer, advice->samples, advice->estimated);
 	fputs("  ", printer->out);
-	print_styled(printer, BOLD, text->title, INDENT);
-	print_note(printer, INDENT + strlen(text->title), 2, advice->bound);
+	printer_styled(printer, BOLD, text->title, INDENT);
+	printer_note(printer, INDENT + strlen(text->title), 2, advice->bound);
 	if (advice->is_hidden) {
-		print_prose(printer, INDENT, "That is too little for a remedy.");
+		printer_prose(printer, INDENT, "That is too little for a remedy.");
 		return;
 	}
-	print_prose(printer, INDENT, advice->meaning);
+	printer_prose(printer, INDENT, advice->meaning);
 	for (const struct advice_place *place = advice->places;
 	     place < advice->places + advice->place_count; place++) {
 		fprintf(printer->out, "%*s", INDENT, "");
-		print_share(printer, place->samples, place->estimated);
+		printer_share(printer, place->samples, place->estimated);
 		fputs("  ", printer->out);
-		print_styled(printer, SOURCE, place->label, INDENT + 10);
-		print_note(printer, INDENT + 10 + strlen(place->label), 2, place->evidence);
+		printer_styled(printer, SOURCE, place->label, INDENT + 10);
+		printer_note(printer, INDENT + 10 + strlen(place->label), 2, place->evidence);
 	}
-	print_prose(printer, INDENT, advice->remedy);
+	printer_prose(printer, INDENT, advice->remedy);
 }
 
 static void print_limits(const struct printer *printer, const struct limits *limits)
@@ -175,9 +54,9 @@ static void print_limits(const struct printer *printer, const struct limits *lim
 	for (size_t i = 0; i < rows.count; i++) {
 		fprintf(printer->out, "  %-*s", INDENT - 2, rows.items[i].title);
 		text_print_wrapped(printer->out, rows.items[i].text,
-				   prose_columns(printer) - INDENT, INDENT);
+				   printer_prose_columns(printer) - INDENT, INDENT);
 	}
-	print_prose(printer, 0, limits->text);
+	printer_prose(printer, 0, limits->text);
 	fputc('\n', printer->out);
 }
 
@@ -187,7 +66,7 @@ static void print_loop(const struct printer *printer, const struct kernel_loop *
 	char text[256];
 	snprintf(text, sizeof(text), "loop %u, %.100s: %" PRIu32 " instruction%s", loop->number,
 		 loop->label, loop->length, loop->length == 1 ? "" : "s");
-	print_styled(printer, SOURCE, text, used);
+	printer_styled(printer, SOURCE, text, used);
 	fputc('\n', printer->out);
 }
 
@@ -196,14 +75,14 @@ static void print_loops(const struct printer *printer)
 	size_t shown = 0;
 	vec_each(each, &printer->loops->list) {
 		const struct kernel_loop *loop = *each;
-		if (!printer->whole && share_of(printer, loop->samples) < HOT_SHARE)
+		if (!printer->whole && printer_share_of(printer, loop->samples) < HOT_SHARE)
 			continue;
 		if (!shown++)
-			print_heading(
+			printer_heading(
 				printer,
 				"  WAITED     OWN  LOOP, WITH AND WITHOUT THE LOOPS WITHIN IT");
-		print_share(printer, loop->samples, loop->estimated);
-		print_share(printer, loop->own_samples, loop->estimated);
+		printer_share(printer, loop->samples, loop->estimated);
+		printer_share(printer, loop->own_samples, loop->estimated);
 		print_loop(printer, loop,
 			   16 + (size_t)fprintf(printer->out, "%*s", 2 * (int)loop->depth, ""));
 	}
@@ -235,74 +114,31 @@ static struct error *print_stalls(const struct printer *printer, const struct bl
 	table_each(struct site, site, &blame->sites)
 		estimated |= site->waited.estimated;
 	TRY(annotation_sum_stalls(blame, &sums));
-	print_heading(printer, " SAMPLES  STALL REASON");
+	printer_heading(printer, " SAMPLES  STALL REASON");
 	uint64_t others = 0;
 	vec_each(sum, &sums) {
-		if (share_of(printer, sum->samples) < LISTED_SHARE && !printer->whole) {
+		if (printer_share_of(printer, sum->samples) < LISTED_SHARE && !printer->whole) {
 			others += sum->samples;
 			continue;
 		}
 		const char *name = stall_name(printer, sum);
-		print_share(printer, sum->samples, estimated);
+		printer_share(printer, sum->samples, estimated);
 		fputs("  ", printer->out);
 		text_print(printer->out, name, 0);
-		print_note(printer, 10 + strlen(name), MAX(20 - (int)strlen(name), 1),
-			   stall_meaning(name));
+		printer_note(printer, 10 + strlen(name), MAX(20 - (int)strlen(name), 1),
+			     stall_meaning(name));
 	}
 	if (others) {
-		print_share(printer, others, estimated);
+		printer_share(printer, others, estimated);
 		fputs("  other reasons\n", printer->out);
 	}
 	return NULL;
 }
 
-/* Gives the line without its indentation, or "" if the recording lacks it. */
-static struct error *source_line(struct printer *printer, const struct frame *frame,
-				 char ret[LONGEST_SOURCE + 1])
-{
-	*ret = '\0';
-	const struct source_file *file =
-		table_find(&printer->profile->sources, frame->file, strlen(frame->file));
-	if (!file)
-		return NULL;
-	if (file->changed) {
-		stpcpy(ret, "(the file has changed since it was compiled)");
-		return NULL;
-	}
-	bool added;
-	struct line_starts *starts =
-		table_put(&printer->line_starts, &file, sizeof(void *), sizeof(*starts), &added);
-	TRY_ALLOC(starts);
-	for (const char *at = file->text; added && at; at = strchr(at, '\n'), at += at != NULL)
-		TRY(vec_add(&starts->of_line, at));
-	if (frame->line > starts->of_line.count)
-		return NULL;
-	const char *start = starts->of_line.items[frame->line - 1];
-	start += strspn(start, " \t");
-	snprintf(ret, LONGEST_SOURCE + 1, "%.*s", (int)MIN(strcspn(start, "\r\n"), LONGEST_SOURCE),
-		 start);
-	for (char *tab = ret; (tab = strchr(tab, '\t'));)
-		*tab = ' ';
-	return NULL;
-}
-
-/* Its place and its text, after `used` columns. */
-static struct error *print_source(struct printer *printer, const struct frame *frame, size_t used)
-{
-	char code[LONGEST_SOURCE + 1], place[128];
-	TRY(source_line(printer, frame, code));
-	used += (size_t)snprintf(place, sizeof(place), "%.100s:%" PRIu32 "%s",
-				 path_base(frame->file), frame->line, *code ? "  " : "");
-	print_styled(printer, SOURCE, place, 0);
-	print_styled(printer, BOLD, code, used);
-	fputc('\n', printer->out);
-	return NULL;
-}
-
 static void print_views(const struct printer *printer, const struct line_cost *cost)
 {
-	print_share(printer, cost->waited, cost->is_waited_estimated);
-	print_share(printer, cost->blamed, cost->is_blame_estimated);
+	printer_share(printer, cost->waited, cost->is_waited_estimated);
+	printer_share(printer, cost->blamed, cost->is_blame_estimated);
 	fputs("  ", printer->out);
 }
 
@@ -313,14 +149,14 @@ static struct error *print_lines(struct printer *printer, const struct blame *bl
 	TRY(line_listing_init(&listing, blame, role, printer->whole));
 	if (!listing.lines.count)
 		return NULL;
-	print_heading(
+	printer_heading(
 		printer,
 		role == OWN_LINES
 			? "  WAITED  CAUSED  LINE, WITH THE LIBRARY CODE THAT IT CALLS"
 			: "  WAITED  CAUSED  CALLING LINE, FOR WHAT IT CALLS OF THE LINES ABOVE");
 	vec_each(line, &listing.lines) {
 		print_views(printer, line);
-		TRY(print_source(printer, line->frame, 18));
+		TRY(printer_source(printer, line->frame, 18));
 	}
 	/* Calling lines overlap, so they have no remainder. */
 	if (role == OWN_LINES && listing.other_count) {
@@ -389,21 +225,21 @@ static struct error *print_origin(struct printer *printer, const struct path *pa
 	bool call_differs = call && call != telling_call(before);
 	if (call_differs) {
 		fprintf(printer->out, "%*sfrom ", INDENT, "");
-		TRY(print_source(printer, call, INDENT + 5));
+		TRY(printer_source(printer, call, INDENT + 5));
 	}
 	bool own_differs = !before || call_differs || !is_same_line(own, path_own_frame(before));
 	if (!own_differs && is_same_line(innermost, was_innermost))
 		return NULL;
 	if (own->line && (own_differs || own == innermost)) {
 		fprintf(printer->out, "%*s", INDENT, "");
-		TRY(print_source(printer, own, INDENT));
+		TRY(printer_source(printer, own, INDENT));
 	}
 	if (innermost->line ? own == innermost : path->depth == 1)
 		return NULL;
 	fprintf(printer->out, "%*s  in ", INDENT, "");
 	if (innermost->line)
-		return print_source(printer, innermost, INDENT + 5);
-	print_styled(printer, SOURCE, innermost->short_name, INDENT + 5);
+		return printer_source(printer, innermost, INDENT + 5);
+	printer_styled(printer, SOURCE, innermost->short_name, INDENT + 5);
 	fputc('\n', printer->out);
 	return NULL;
 }
@@ -418,22 +254,22 @@ static struct error *print_site(struct printer *printer, const struct site *site
 	print_change_of_loop(printer, site, before);
 	TRY(print_origin(printer, at->path,
 			 before && (follows || !at->code) ? before->waited.path : NULL));
-	print_share(printer, at->samples, at->estimated);
-	print_share(printer, site->blamed, site_blame_is_estimate(site));
+	printer_share(printer, at->samples, at->estimated);
+	printer_share(printer, site->blamed, site_blame_is_estimate(site));
 	char offset[32];
 	snprintf(offset, sizeof(offset), "0x%04" PRIx64, at->offset);
 	const char *text = *site_text(site) || !at->code ? site_text(site) : "?";
-	set_style(printer, at->samples || site->blamed ? PLAIN : FAINT);
+	printer_set_style(printer, at->samples || site->blamed ? PLAIN : FAINT);
 	int used = 16 + fprintf(printer->out, "%9s%s%s", offset, *text ? "    " : "", text);
 	char note[512] = "";
 	FILE *out = fmemopen(note, sizeof(note), "w");
 	TRY_ALLOC(out);
 	struct error *error = describe_site(printer, site, out);
 	(void)fclose(out);
-	set_style(printer, FAINT);
-	print_note(printer, (size_t)used,
-		   at->code ? MAX(SASS_COLUMNS - (int)strlen(text), 0) + 2 : 2, note);
-	set_style(printer, PLAIN);
+	printer_set_style(printer, FAINT);
+	printer_note(printer, (size_t)used,
+		     at->code ? MAX(SASS_COLUMNS - (int)strlen(text), 0) + 2 : 2, note);
+	printer_set_style(printer, PLAIN);
 	return error;
 }
 
@@ -473,7 +309,7 @@ static struct error *choose_sites(const struct printer *printer, struct blame *b
 	vec_sort(&ranked, by_weight);
 	for (size_t rank = 0; rank < MIN(ranked.count, HOTTEST_INSTRUCTIONS); rank++) {
 		const struct site *site = ranked.items[rank];
-		if (rank && share_of(printer, weight_of(site)) < LISTED_SHARE / 10)
+		if (rank && printer_share_of(printer, weight_of(site)) < LISTED_SHARE / 10)
 			break;
 		TRY(choose_around(blame, site, chosen));
 		for (size_t i = 0; i < MIN(site->causes.count, MOST_CAUSES); i++)
@@ -494,7 +330,7 @@ static struct error *print_section_heading(const struct printer *printer, const 
 	snprintf(heading, sizeof(heading), "  WAITED  CAUSED   OFFSET%s%s%s",
 		 section->example->code ? "  SOURCE AND SASS" : "", is_named ? " OF " : "",
 		 is_named ? name_within(&printer->kernel_names, name, 0).text : "");
-	print_heading(printer, heading);
+	printer_heading(printer, heading);
 	return NULL;
 }
 
@@ -536,11 +372,11 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 	const struct kernel *kernel = analysis->kernel;
 	printer->total = kernel->totals[METRIC_SAMPLES];
 	fputs("== ", printer->out);
-	print_styled(printer, BOLD,
-		     name_within(&printer->kernel_names, kernel->name,
-				 printer->columns ? MAX(printer->columns, 4) - 3 : 0)
-			     .text,
-		     3);
+	printer_styled(printer, BOLD,
+		       name_within(&printer->kernel_names, kernel->name,
+				   printer->columns ? MAX(printer->columns, 4) - 3 : 0)
+			       .text,
+		       3);
 	fprintf(printer->out,
 		"\n%s sample%s, %.1f%% of all. The shares below are of this kernel.\n\n",
 		text_count(printer->total).text, printer->total == 1 ? "" : "s",
@@ -548,11 +384,11 @@ static struct error *print_kernel(struct printer *printer, struct kernel_analysi
 	printer->loops = &analysis->loops;
 	print_limits(printer, &analysis->limits);
 	if (analysis->advice.note)
-		print_prose(printer, 0, analysis->advice.note);
+		printer_prose(printer, 0, analysis->advice.note);
 	vec_each(advice, &analysis->advice.findings)
 		print_finding(printer, advice);
 	if (analysis->advice.findings.count && analysis->advice.caveat)
-		print_prose(printer, 0, analysis->advice.caveat);
+		printer_prose(printer, 0, analysis->advice.caveat);
 	TRY(print_stalls(printer, &analysis->blame));
 	if (printer->total < LIMITS_LEAST_SAMPLES && !printer->whole) {
 		fputs("So few samples say little of lines and instructions; --all lists them.\n",
@@ -592,7 +428,7 @@ static struct error *print_summary(struct printer *printer, const struct analysi
 		 "== The findings above, by the most that a fix could save of the %s",
 		 analysis->shares.whole);
 	if (findings.count)
-		print_heading(printer, heading);
+		printer_heading(printer, heading);
 	vec_each(finding, &findings) {
 		const struct advice *advice = finding->advice;
 		const struct kernel *kernel = finding->kernel->kernel;
@@ -601,7 +437,7 @@ static struct error *print_summary(struct printer *printer, const struct analysi
 		snprintf(before, sizeof(before), "%s in ", topic_texts[advice->topic].title);
 		if (place)
 			snprintf(after, sizeof(after), ", mainly at %.100s", place->label);
-		print_fraction(printer, advice->step_gain, advice->estimated);
+		printer_fraction(printer, advice->step_gain, advice->estimated);
 		fputs("  ", printer->out);
 		name_cell_print((struct name_cell){ before, kernel->name, after,
 						    &printer->kernel_names, .is_brief = true },
