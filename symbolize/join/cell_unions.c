@@ -39,8 +39,13 @@ static struct cell_union *union_of(struct table *unions, const struct cell *cell
 				   int64_t predecessor)
 {
 	const struct cell_row *row = cell->row;
-	int64_t key[] = { row->shape_id, row->origin_id, row->duration_class,
-			  predecessor == ALL_THREADS ? 0 : row->thread_group, predecessor };
+	/* A context that was not sampled must not lend its stacks to samples. */
+	int64_t key[] = { row->shape_id,
+			  row->origin_id,
+			  row->duration_class,
+			  row->unsampled,
+			  predecessor == ALL_THREADS ? 0 : row->thread_group,
+			  predecessor };
 	return table_put(unions, key, sizeof(key), sizeof(struct cell_union), NULL);
 }
 
