@@ -86,9 +86,8 @@ test: test-programs
 	$(call run_in_turn,test-unit test-browser test-system)
 
 # With FILTER, only the tests of tests/full that match it.
-FULL_PARTS ?= test-long test-sanitized test-accuracy test-stress test-guide
 test-full: full-needs
-	$(call run_in_turn,$(if $(FILTER),,$(FULL_PARTS)) test-downloads)
+	$(call run_in_turn,$(if $(FILTER),,test-long test-sanitized test-accuracy test-stress test-guide) test-downloads)
 
 test-unit: $(TESTS)/unit $(TESTS)/unit-sanitized $(CORPUS)
 	$(TEST_ENVIRONMENT) $(TESTS)/unit
