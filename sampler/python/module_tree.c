@@ -319,13 +319,20 @@ struct places {
 	struct module_node *present, *former;
 };
 
+/* A module that was made on the spot may have left its address to a model that came after it. */
+static bool may_be_successor(struct module_node *node, const struct call *call)
+{
+	return call->caller && node->parent && node->placed_at > call->time &&
+	       module_root_of(node) != module_root_of(call->caller);
+}
+
 static struct places find_places(struct module_tree *tree, const struct call *call)
 {
 	struct places places = { 0 };
 	each_node_of(node, tree, call->module) {
 		struct module_node **best = check(tree, node) ? &places.present : &places.former;
-		if (is_a_place(node, call) && (!node->lost_at || node->lost_at > call->time) &&
-		    is_as_near(node, *best, call))
+		if (is_a_place(node, call) && !may_be_successor(node, call) &&
+		    (!node->lost_at || node->lost_at > call->time) && is_as_near(node, *best, call))
 			*best = node;
 	}
 	return places;
