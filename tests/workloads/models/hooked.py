@@ -36,9 +36,15 @@ def await_recorder() -> None:
         "file:gpusample.data.partial?mode=ro",
         "SELECT 1 FROM frame WHERE function = 'Hooked'",
     )
-    with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=60)) as data:
-        while not data.execute(query).fetchall():
-            time.sleep(0.1)
+    while True:
+        # The recorder takes no lock, so a read may meet one of its commits.
+        with (
+            contextlib.suppress(sqlite3.DatabaseError),
+            contextlib.closing(sqlite3.connect(uri, uri=True)) as data,
+        ):
+            if data.execute(query).fetchall():
+                return
+        time.sleep(0.1)
 
 
 def step_beside_loader() -> None:

@@ -159,9 +159,14 @@ def in_thread(name: str, function: Callable, *arguments: Any) -> None:
 
 
 def is_recorded(thread: str) -> bool:
-    with contextlib.closing(open_recording("gpusample.data.partial")) as data:
+    # The recorder takes no lock, so a read may meet one of its commits.
+    with (
+        contextlib.suppress(sqlite3.DatabaseError),
+        contextlib.closing(open_recording("gpusample.data.partial")) as data,
+    ):
         query = "SELECT count(*) FROM frame WHERE function = ? AND role = ?"
         return data.execute(query, (thread, ROLE_THREAD)).fetchone() != (0,)
+    return False
 
 
 def await_recorder() -> None:
