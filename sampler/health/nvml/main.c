@@ -1,5 +1,7 @@
 /* NVML's calls go into the driver, and may hang or crash. So they have a process of their own. */
 #include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -53,6 +55,8 @@ int main(void)
 		fputs(NVML_READER_NAME " is a part of gpusample record. Run that.\n", stderr);
 		return 2;
 	}
+	/* While NVML hangs, the end of a recorder that was killed would go unseen. */
+	(void)prctl(PR_SET_PDEATHSIG, SIGKILL);
 	(void)setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	if (!nvml_load())
 		return NVML_READER_NO_LIBRARY;
